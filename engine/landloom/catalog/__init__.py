@@ -1,0 +1,1 @@
+"""Searching archives, and what each provider's items really mean."""

@@ -1,0 +1,1 @@
+"""Where tasks run: on threads here, or on a dask cluster."""

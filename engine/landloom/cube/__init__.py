@@ -1,0 +1,1 @@
+"""Making cubes and turning them into features."""

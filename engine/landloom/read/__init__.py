@@ -1,0 +1,1 @@
+"""Bytes to pixels on a grid: files, servers, signing, resampling and tables."""

@@ -1,0 +1,1 @@
+"""Pictures, descriptions and the HTML report."""

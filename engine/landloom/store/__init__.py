@@ -1,0 +1,1 @@
+"""Zarr stores, and the record of their finished tiles."""

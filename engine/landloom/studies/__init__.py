@@ -1,0 +1,1 @@
+"""Five published studies, as recipes over the public verbs."""
