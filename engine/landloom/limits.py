@@ -1,8 +1,10 @@
 """How many threads and how much memory this process may use. No result depends on any of it."""
 
 import os
+import sys
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import dask.config
 import psutil
@@ -13,13 +15,21 @@ MEGABYTE = 2**20
 
 
 def threads() -> int:
-    """Tasks that run at once here: dask's `num_workers` setting, or else the usable cores."""
-    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+    """Tasks that compute at once here: a worker's threads, dask's `num_workers` setting, or else the usable cores."""
+    worker = _worker()
+    return worker.state.nthreads if worker else int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def concurrent_tasks(remote: bool) -> int:
+    """Tasks that run at once on this process's own threads. Those that read over a network spend time waiting."""
+    return threads() * (2 if remote else 1)
 
 
 def process_memory() -> int:
-    """Bytes that this process may hold: dask's `landloom.memory` setting, or else the machine's or container's."""
-    return parse_bytes(dask.config.get("landloom.memory", None) or _machine_memory())
+    """Bytes that this process may hold: a worker's limit, dask's `landloom.memory` setting, or all there is."""
+    worker = _worker()
+    limit = worker.memory_manager.memory_limit if worker else None
+    return parse_bytes(limit or dask.config.get("landloom.memory", None) or _machine_memory())
 
 
 def task_memory() -> int:
@@ -28,9 +38,23 @@ def task_memory() -> int:
     return parse_bytes(chosen) if chosen else min(1024 * MEGABYTE, process_memory() // (4 * threads()))
 
 
-def cache_memory() -> int:
-    """Bytes of decoded blocks that this process keeps for neighbouring tiles."""
-    return min(384 * MEGABYTE, process_memory() // 10)
+def cache_memory(memory: int | None = None) -> int:
+    """Bytes of decoded blocks that this process, or one with `memory` bytes, keeps for neighbouring tiles."""
+    return min(384 * MEGABYTE, (memory or process_memory()) // 10)
+
+
+def gdal_cache_memory() -> int:
+    """Bytes for GDAL's own block cache, which would otherwise take a twentieth of the machine in every worker."""
+    return cache_memory() // 4
+
+
+def _worker() -> Any:
+    """The dask worker whose task is running in this thread, if any."""
+    distributed = sys.modules.get("distributed")
+    try:
+        return distributed.get_worker() if distributed else None
+    except (ValueError, AttributeError):  # not in a task, or distributed is half imported
+        return None
 
 
 @cache
