@@ -1,0 +1,140 @@
+"""Cross-validation of a model, beside a naive baseline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from landloom.errors import InputError
+from landloom.evaluation.metrics import NAMES, Scores, records, score, score_groups
+from landloom.models.base import Model
+from landloom.models.crossing import cross_predict
+from landloom.models.examples import Examples, as_table, choose_features, choose_target
+from landloom.models.kinds import create
+from landloom.splits import Folds, Split
+
+MOST_GROUPS = 1000  # with more, scores are listed for each fold
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """How a model did on rows that it never saw. Print it, or take a score by name, as in `result["r2"]`."""
+
+    model: str
+    target: str | list[str]
+    task: str
+    features: list[str]
+    split: str
+    scores: Scores  # of all held-out rows together
+    baseline: Scores  # of the training rows' mean, or their commonest class
+    by_group: pd.DataFrame  # scores for each block, group or year; for a random split, each fold
+    predictions: pd.DataFrame  # observed, predicted, baseline, fold and group, with the table's index
+    importance: pd.Series | None  # the rise in RMSE, or in the share of wrong classes, when a feature is shuffled
+
+    def __getitem__(self, name: str) -> float:
+        return self.scores[name]
+
+    def __repr__(self) -> str:
+        target = self.target if isinstance(self.target, str) else f"{len(self.target)} fractions"
+        naive = "commonest class" if self.task == "classes" else "training mean"
+        sides = {self.model: self.scores, f"baseline: {naive}": self.baseline}
+        table = {side: {NAMES.get(n, n): scores.text(n) for n in scores} for side, scores in sides.items()}
+        parts = [
+            f"{self.model} predicting {target} from {len(self.features)} features, on {self.scores.rows:,} held-out rows"
+            f"\n{self.split}; 95% intervals in brackets",
+            pd.DataFrame(table).to_string(),
+        ]
+        if self.scores.by_class is not None and self.scores.confusion is not None:
+            parts.append(self.scores.by_class.to_string(float_format="{:.3f}".format, na_rep="-"))
+            parts += [self.scores.confusion.to_string()] * (len(self.scores.confusion) <= 12)
+        if self.importance is not None:
+            top = self.importance.nlargest(15).rename_axis(None).to_string(float_format="{:.4g}".format)
+            parts.append(f"Rise in error when a feature is shuffled\n{top}")
+        return "\n\n".join(parts)
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but the predictions, as JSON values."""
+        found = {name: getattr(self, name) for name in ("model", "target", "task", "features", "split")}
+        found |= self.scores.to_dict() | {"baseline": self.baseline.to_dict(), "by_group": records(self.by_group)}
+        return found if self.importance is None else found | {"importance": self.importance.to_dict()}
+
+
+def evaluate(
+    model: Model | str,
+    table: Any,
+    target: str | Sequence[str],
+    features: Sequence[str] | None = None,
+    *,
+    split: str | Split | None = None,
+    group: str | None = None,
+    folds: int | None = None,
+    block_size: float | None = None,
+    buffer: float | None = None,
+    task: str | None = None,
+    positive: Any = None,
+    importance: bool = False,
+    seed: int = 0,
+) -> Evaluation:
+    """Fit a model afresh for each fold of a table, and score it on the rows held out. The model itself is not changed.
+
+    model: A model, or the name of a kind.
+    table, target, features, task: As in `Model.fit`.
+    split: "blocks", "group", "year" or "random", or a column of groups. By default spatial blocks where the table has
+        coordinates. A polygon's pixels stay in one fold.
+    group, folds, block_size, buffer: See `Split`.
+    positive: The class that precision, recall, F1 and IoU are about. By default they are means over the classes.
+    importance: Also measure each feature's permutation importance, on the held-out rows.
+    seed: Fixes the folds and the bootstrap.
+    """
+    model, table = create(model) if isinstance(model, str) else model, as_table(table)
+    if not isinstance(split, Split):
+        split = Split(split, group=group, folds=folds, block_size=block_size, buffer=buffer, seed=seed)
+    if features is None and (named := split.group_column(table)) and "landloom" not in table.attrs:
+        features = choose_features(table, None, choose_target(table, target), [named])
+    examples = model.examples(table, target, features, task=task)
+    schema = examples.schema
+    if schema.task is None or schema.target is None:
+        raise InputError(
+            f"This {model.kind} model predicts no target, so it cannot be scored against {target!r}. Choose a kind "
+            "that does, such as forest, and a target with at least two classes or values."
+        )
+    dealt = split(examples.table)
+    held = cross_predict(model, examples, dealt, importance)
+    observed, predicted, baseline = (_labelled(examples, y) for y in (examples.y, held.predicted, held.baseline))
+    common: dict[str, Any] = {"task": schema.task, "positive": positive}
+    pooled = common | {"groups": dealt.groups, "classes": schema.classes or None, "seed": seed}
+    by_fold = "random" in dealt.about or len(pd.unique(dealt.groups)) > MOST_GROUPS
+    rises = None if held.importance is None else np.average(held.importance, axis=0, weights=np.bincount(dealt.fold))
+    return Evaluation(
+        model=model.kind,
+        target=schema.target,
+        task=schema.task,
+        features=schema.features,
+        split=dealt.about,
+        scores=score(observed, predicted, **pooled),
+        baseline=score(observed, baseline, **pooled),
+        by_group=score_groups(observed, predicted, dealt.fold if by_fold else dealt.groups, **common),
+        predictions=_predictions(examples, dealt, observed=observed, predicted=predicted, baseline=baseline),
+        importance=None
+        if rises is None
+        else pd.Series(rises, pd.Index(schema.features, name="feature"), name="importance"),
+    )
+
+
+def _labelled(examples: Examples, y: np.ndarray) -> Any:
+    """Class indices as labels, and fractions under their names."""
+    classes = pd.Index(examples.schema.classes)
+    if examples.schema.task == "fractions":
+        return pd.DataFrame(y, columns=classes)
+    return classes.to_numpy()[y] if examples.schema.task == "classes" else y
+
+
+def _predictions(examples: Examples, folds: Folds, **sides: Any) -> pd.DataFrame:
+    """Fractions are given as the largest one's class, and then as `predicted_NAME` for each."""
+    columns = dict(sides)
+    if examples.schema.task == "fractions":
+        columns = {side: shares.idxmax(axis=1).to_numpy() for side, shares in sides.items()}
+        columns |= {f"predicted_{name}": share.to_numpy() for name, share in sides["predicted"].items()}
+    return pd.DataFrame(columns | {"fold": folds.fold, "group": folds.groups}, examples.table.index)

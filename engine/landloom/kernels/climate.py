@@ -1,0 +1,47 @@
+"""The climate network: soft thresholds on monthly normals, a convolution around the year, and two dense layers.
+
+Inputs are `[36, pixel]`: twelve months of temperature (°C), precipitation and potential evapotranspiration (mm).
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from landloom.kernels.networks import Array, Weights, affine
+
+KOPPEN_THRESHOLDS = {
+    "temperature.centre": (-18.0, 0.0, 10.0, 22.0),
+    "temperature.width": (4.0,),
+    "water.centre": (10.0, 40.0, 100.0),  # precipitation and evapotranspiration share theirs
+    "water.width": (10.0, 20.0, 30.0),
+}
+ROWS = 8  # the places of a 3 × 3 kernel along the ten thresholded rows
+
+Normalise = Callable[[str, Array], Array]
+"""Batch normalisation of the named layer's output. After training it is folded into the layer's own weights."""
+
+
+def soft_thresholds(weights: Weights, normals: Array) -> Array:
+    """`[10, month, pixel]`, in the order T1, P1, PET1, T2, P2, PET2, T3, P3, PET3, T4."""
+    variable, level = np.arange(10) % 3, np.arange(10) // 3
+    position = np.where(variable == 0, level, 4 + level)
+    centres = jnp.concatenate([weights["temperature.centre"], weights["water.centre"]])[position]
+    widths = jnp.concatenate([jnp.repeat(weights["temperature.width"], 4), weights["water.width"]])[position]
+    rows = jnp.tile(normals.reshape(3, 12, -1), (4, 1, 1))[:10]
+    return jnp.tanh((rows - centres[:, None, None]) / widths[:, None, None])
+
+
+def climate_features(weights: Weights, normals: Array, normalise: Normalise = lambda _, x: x) -> Array:
+    """`[2 × kernels × 8, pixel]`: the maximum, then the mean, over the months of each kernel at each row."""
+    rows = soft_thresholds(weights, normals)
+    wrapped = jnp.concatenate([rows[:, -1:], rows, rows[:, :1]], axis=1)
+    windows = jnp.stack([wrapped[i : i + ROWS, j : j + 12] for i in range(3) for j in range(3)])
+    responses = jax.nn.relu(normalise("convolution", affine(weights, "convolution", windows.reshape(9, -1))))
+    by_month = responses.reshape(-1, 12, normals.shape[1])
+    return jnp.concatenate([by_month.max(axis=1), by_month.mean(axis=1)])
+
+
+def biome_features(weights: Weights, climate: Array, normalise: Normalise = lambda _, x: x) -> Array:
+    return jax.nn.relu(normalise("biome", affine(weights, "biome", climate)))

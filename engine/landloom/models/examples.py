@@ -1,0 +1,241 @@
+"""From a user's table to the arrays that a model learns from."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from landloom.errors import InputError, unknown
+from landloom.models.schema import TASKS, Label, Schema
+from landloom.splits import column, label_groups
+
+log = logging.getLogger("landloom")
+
+FEWEST_ROWS = 8
+MOST_CLASSES = 1000
+MOST_CODES = 50  # whole numbers with more values than this are measurements, unless the user says otherwise
+_NO_FEATURE = re.compile(
+    r"x|y|lon|lng|long|longitude|lat|latitude|easting|northing|row|col|time|date|year|count(_m\d\d)?|fold|spatial_ref"
+    r"|index|unnamed: \d+|f?id|objectid|.*[_ ]id",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A table's complete rows."""
+
+    schema: Schema
+    table: pd.DataFrame
+    x: np.ndarray  # float32 [row, feature]
+    y: np.ndarray  # values [row], class indices [row] or fractions [row, class]; zeros without a target
+    validation: np.ndarray | None = None  # which rows the user set aside to stop training on
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def take(self, rows: np.ndarray) -> Self:
+        chosen = None if self.validation is None else self.validation[rows]
+        return replace(self, table=self.table.iloc[rows], x=self.x[rows], y=self.y[rows], validation=chosen)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The target as float32 `[row, output]`, with classes as fractions of 0 and 1."""
+        if self.schema.task == "classes":
+            return np.eye(self.schema.outputs, dtype=np.float32)[self.y]
+        return self.y.reshape(len(self), -1).astype(np.float32)
+
+    def held_out(self, share: float, rng: np.random.Generator) -> np.ndarray:
+        """Which rows to stop training on: the user's, or a random share that takes each polygon whole."""
+        if self.validation is not None:
+            return self.validation
+        groups = label_groups(self.table)
+        if groups.max() < 100:  # setting a few polygons aside could take a whole class with them
+            groups = np.arange(len(self))
+        count = groups.max() + 1
+        return np.isin(groups, rng.permutation(count)[: int(np.ceil(share * count))])
+
+
+def as_table(table: Any) -> pd.DataFrame:
+    """A data frame as it is, or one made from a file or a mapping of columns."""
+    if isinstance(table, str | os.PathLike):
+        from landloom.read.tables import read_table
+
+        return read_table(table)
+    table = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table)
+    if not table.columns.is_unique:
+        raise InputError(
+            f"The table has two columns named {table.columns[table.columns.duplicated()][0]!r}. Rename one."
+        )
+    return table if all(isinstance(name, str) for name in table.columns) else table.rename(columns=str)
+
+
+def read_examples(
+    table: pd.DataFrame,
+    target: str | list[str] | None,
+    features: list[str],
+    task: str | None,
+    validation: Any = None,
+) -> Examples:
+    """The rows that have every feature and the target."""
+    x = numbers(table, features)
+    y, classes = _read_target(table, target, task)
+    complete = np.isfinite(x).all(axis=1) & np.isfinite(y.reshape(len(x), -1)).all(axis=1)
+    _check_complete(complete, x, features)
+    y = y[complete]
+    if task == "classes":
+        present, y = np.unique(y.astype(int), return_inverse=True)
+        classes = [classes[index] for index in present]
+    settings = table.attrs.get("landloom", {}).get("settings", {})
+    schema = Schema(features=features, feature_settings=settings, target=target, task=task, classes=classes)
+    held = None if validation is None else _read_validation(table, validation, complete)
+    return Examples(schema, table if complete.all() else table[complete], x[complete], y, held)
+
+
+def numbers(table: pd.DataFrame, names: Sequence[str], dtype: type = np.float32) -> np.ndarray:
+    """The named columns as `[row, column]`, with NaN where empty."""
+    values: np.ndarray = np.empty((len(table), len(names)), dtype)
+    for index, name in enumerate(names):
+        given = table[column(table, name, "feature")]
+        parsed = given if is_numeric_dtype(given) else pd.to_numeric(given.astype(object), errors="coerce")
+        if parsed is not given and (text := given[parsed.isna() & given.notna() & (given != "")]).size:
+            raise InputError(
+                f"Column {name!r} holds {text.iloc[0]!r}, which is not a number. Correct it or leave it empty."
+            )
+        with np.errstate(over="ignore"):
+            values[:, index] = parsed.to_numpy(float, na_value=np.nan)
+    return values
+
+
+def choose_target(table: pd.DataFrame, target: str | Sequence[str] | None) -> str | list[str] | None:
+    """The target's column, or columns if it is a set of fractions."""
+    if target is None:
+        return None
+    names = _matching(table, target, "target")
+    return names[0] if len(names) == 1 else names
+
+
+def choose_features(
+    table: pd.DataFrame, features: str | Sequence[str] | None, target: Any, other: Any = ()
+) -> list[str]:
+    """The features asked for; else those that `sample` made; else the numeric columns that are no place, date or id."""
+    targets = [target] if isinstance(target, str) else target or []
+    if features is not None:
+        names = _matching(table, features, "feature")
+        if both := [name for name in names if name in targets]:
+            raise InputError(f"{both[0]!r} is both a feature and the target. Leave it out of the features.")
+        return names
+    names = [name for name in table.attrs.get("landloom", {}).get("features", ()) if name in table.columns]
+    sampled = bool(names)
+    names = names or [
+        name for name in table.columns if is_numeric_dtype(table[name]) and not _NO_FEATURE.fullmatch(name)
+    ]
+    names = [name for name in names if name not in targets and name not in other]
+    if not names:
+        raise InputError("The table has no numeric column to learn from. Make one with `sample`, or name the features.")
+    if not sampled:
+        log.warning("Features: %s%s.", ", ".join(names[:20]), f" and {len(names) - 20} more" * (len(names) > 20))
+    return names
+
+
+def choose_task(table: pd.DataFrame, target: str | list[str] | None, task: str | None) -> str | None:
+    """Whether the target holds values, classes or fractions."""
+    if task is not None and task not in TASKS:
+        raise unknown("task", task, TASKS)
+    if target is None:
+        return None
+    if task is not None and (task == "fractions") != isinstance(target, list):
+        raise InputError(f"The task {task!r} does not suit the target {target!r}: only fractions have several columns.")
+    if task is not None or isinstance(target, list):
+        return task or "fractions"
+    given = table[target].dropna()
+    if given.dtype == bool or isinstance(given.dtype, pd.CategoricalDtype):
+        return "classes"
+    parsed = pd.to_numeric(given, errors="coerce").dropna()
+    if len(parsed) < 0.8 * len(given):  # a few words among numbers are slips, which reading the values will name
+        return "classes"
+    distinct = parsed.nunique()
+    if (parsed % 1 != 0).any() or distinct > min(MOST_CODES, max(2, len(parsed) / 4)):
+        return "values"
+    if distinct > 2:
+        log.warning(
+            "%r has %d whole values, taken as classes. If they are amounts, set the task to values.", target, distinct
+        )
+    return "classes"
+
+
+def _matching(table: pd.DataFrame, asked: str | Sequence[str], what: str) -> list[str]:
+    names: list[str] = []
+    for name in [asked] if isinstance(asked, str) else asked:
+        like = [] if name in table.columns else [other for other in table.columns if fnmatchcase(other, name)]
+        names += like or [column(table, name, what)]
+    if not names:
+        raise InputError(f"The list of {what}s is empty. Name at least one column.")
+    return list(dict.fromkeys(names))
+
+
+def _read_target(table: pd.DataFrame, target: Any, task: str | None) -> tuple[np.ndarray, list[Label]]:
+    if task is None:
+        return np.zeros(len(table)), []
+    if task == "values":
+        return numbers(table, [target], float)[:, 0], []
+    if task == "classes":
+        return _read_classes(table[target])
+    shares = numbers(table, target, float)
+    if (shares < 0).any():
+        raise InputError(f"Fractions cannot be negative, but {', '.join(target)} go down to {np.nanmin(shares):g}.")
+    with np.errstate(invalid="ignore"):
+        return shares / shares.sum(axis=1, keepdims=True), list(target)
+
+
+def _read_classes(given: pd.Series) -> tuple[np.ndarray, list[Label]]:
+    """Each row's index among the sorted labels, or NaN. Labels that differ only in case or spacing are one."""
+    counts = given.value_counts()
+    if len(counts) > MOST_CLASSES:
+        raise InputError(
+            f"{given.name!r} has {len(counts):,} classes, over the limit of {MOST_CLASSES:,}. Is it an id?"
+        )
+    spelling: dict[str, Label] = {}
+    labels = {}
+    for value in counts.index:  # commonest first, so that spelling is kept
+        if (label := _label(value)) != "":
+            labels[value] = spelling.setdefault(str(label).casefold(), label)
+            if labels[value] != label:
+                log.warning("The label %r is taken as %r.", label, labels[value])
+    classes = sorted(spelling.values(), key=lambda label: (isinstance(label, str), label))
+    indices = {value: classes.index(label) for value, label in labels.items()}
+    return given.astype(object).map(indices).to_numpy(float), classes
+
+
+def _label(value: Any) -> Label:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if isinstance(value, int | float) else " ".join(str(value).split())
+
+
+def _check_complete(complete: np.ndarray, x: np.ndarray, features: list[str]) -> None:
+    kept, gaps = int(complete.sum()), (~np.isfinite(x)).sum(axis=0)
+    worst = f", {gaps.max():,} of them {features[gaps.argmax()]!r}" if gaps.any() else ""
+    lost = f"{len(x) - kept:,} of {len(x):,} rows lack the target or a feature{worst}"
+    if kept < FEWEST_ROWS:
+        cause = f" {lost}: fill the gaps when sampling, or choose other features." if kept < len(x) else " Add labels."
+        raise InputError(
+            f"Too few rows: a model needs at least {FEWEST_ROWS} complete ones, and there are {kept}.{cause}"
+        )
+    if kept < len(x):
+        log.warning("%s, and are left out.", lost)
+
+
+def _read_validation(table: pd.DataFrame, validation: Any, complete: np.ndarray) -> np.ndarray:
+    marks = np.asarray(table[column(table, validation)] if isinstance(validation, str) else validation)
+    if marks.shape != complete.shape or marks.dtype != bool or marks[complete].all() or not marks[complete].any():
+        raise InputError("`validation` must be True or False for each row of the table, with complete rows of both.")
+    return marks[complete]

@@ -1,0 +1,99 @@
+"""The random forest. scikit-learn grows the trees, which are then kept and applied as plain arrays."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from landloom import limits
+from landloom.errors import InputError
+from landloom.kernels.trees import forest_mean
+from landloom.models.base import Arrays, Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from landloom.models.examples import Examples
+
+
+@dataclass(eq=False)
+class Forest(Model):
+    """A random forest for values, classes or fractions.
+
+    trees: How many.
+    leaf: The fewest rows in a leaf. By default 1 for classes, and otherwise 3.
+    depth: The most splits from root to leaf. By default there is no limit.
+    tried: The share of the features that each split tries. By default their square root for classes, else a third.
+    """
+
+    kind = "forest"
+
+    trees: int = 200
+    _: KW_ONLY
+    leaf: int | None = None
+    depth: int | None = None
+    tried: float | None = None
+    scaling: str = "none"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_positive("trees", "leaf", "depth", whole=True)
+        self._check_positive("tried")
+        if (self.tried or 0) > 1:
+            raise InputError(f"tried={self.tried} must be a share of the features, up to 1.")
+
+    @property
+    def importance(self) -> "pd.Series":
+        """Each feature's share of the decrease in impurity."""
+        return self._by_feature(self.summary["importance"], "importance")
+
+    @property
+    def width(self) -> int:
+        return len(self.features) + self.schema.outputs
+
+    def _learn(self, examples: "Examples", rng: np.random.Generator) -> Arrays:
+        from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+
+        classes = self.schema.task == "classes"
+        forest = (RandomForestClassifier if classes else RandomForestRegressor)(
+            self.trees,
+            min_samples_leaf=self.leaf or (1 if classes else 3),
+            max_depth=self.depth,
+            max_features=float(self.tried) if self.tried else "sqrt" if classes else 1 / 3,
+            random_state=self.seed,
+            n_jobs=limits.threads() if examples.x.size > 20_000 else 1,
+        ).fit(examples.x, examples.y)
+        self.summary["importance"] = forest.feature_importances_.tolist()
+        arrays = _flatten([estimator.tree_ for estimator in forest.estimators_])
+        if classes:  # a fold's training rows may lack a class
+            values = np.zeros((len(arrays["value"]), self.schema.outputs), np.float32)
+            values[:, forest.classes_] = arrays["value"]
+            arrays["value"] = values
+        return arrays
+
+    def _forward(self, weights: Arrays, x: Any) -> Arrays:
+        return self._head(weights, forest_mean(weights, x))
+
+
+def _flatten(trees: list[Any]) -> Arrays:
+    """scikit-learn's trees in the layout of `forest_mean`."""
+    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+    parts = [_renumbered(tree, root) for tree, root in zip(trees, roots, strict=True)]
+    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return arrays | {"root": roots.astype(np.uint32), "depth": np.array([tree.max_depth for tree in trees], np.int32)}
+
+
+def _renumbered(tree: Any, root: int) -> Arrays:
+    """One tree's nodes, numbered from `root` with every pair of children side by side."""
+    splits = tree.children_left >= 0
+    order = np.concatenate([[0], np.column_stack([tree.children_left, tree.children_right])[splits].ravel()])
+    place = np.argsort(order)
+    # The largest float32 at or below a threshold divides float32 features exactly as the threshold does.
+    rounded = tree.threshold.astype(np.float32)
+    rounded = np.where(rounded > tree.threshold, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    return {
+        "child": (root + np.where(splits, place[tree.children_left], place))[order].astype(np.uint32),
+        "feature": np.where(splits, tree.feature, 0)[order].astype(np.uint32),
+        "threshold": np.where(splits, rounded, np.float32(np.inf))[order],
+        "value": tree.value.reshape(len(order), -1)[order].astype(np.float32),
+    }

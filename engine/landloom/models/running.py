@@ -1,0 +1,162 @@
+"""Runs a model over any number of pixels. Tables and rasters both come through here, so their numbers are the same."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from landloom.errors import InputError, unknown
+from landloom.models.base import Arrays, Model
+from landloom.models.kinds import rebuild, to_json
+from landloom.models.schema import Layer
+from landloom.models.uncertainty import extra_layers, interval_weights, uncertain
+
+STRIP_NUMBERS = 2**17  # a strip's widest intermediate result stays in a core's own cache
+BLOCK_NUMBERS = 2**20  # inputs to one call, which must outweigh the cost of calling
+PACKED_BELOW = 0.9  # with a smaller share of complete pixels, it pays to pick them out
+
+
+def choose_layers(
+    model: Model, extra: Sequence[str] = (), interval: float | None = None, applicability: bool = False
+) -> dict[str, Layer]:
+    """The model's usual layers, and the optional ones that were asked for."""
+    extra = [extra] if isinstance(extra, str) else extra
+    for name in extra:
+        if name not in model.layers:
+            raise unknown("layer", name, model.layers)
+    usual = {name: layer for name, layer in model.layers.items() if name in extra or not layer.optional}
+    return usual | extra_layers(model, interval, applicability)
+
+
+class Runner:
+    """A model's layers as a function of its features' values."""
+
+    def __init__(self, model: Model, layers: dict[str, Layer], interval: float | None = None) -> None:
+        self.model = model if interval is None else model.with_weights(interval_weights(model, interval))
+        self.layers = layers
+        self._weights: Arrays | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_weights": None}
+
+    def __call__(self, planes: Sequence[np.ndarray]) -> tuple[Arrays, int]:
+        """Layers as `[..., pixel]` for one flat array a feature, and the number of pixels that lack a feature.
+
+        Those are NaN, or −1 among the indices of classes.
+        """
+        size, complete = len(planes[0]), _complete(planes)
+        count = int(np.count_nonzero(complete))
+        packed = count < size * (PACKED_BELOW if self.model.jitted else 1)
+        chosen = np.flatnonzero(complete) if packed else None
+        results = {
+            name: np.empty(
+                (*np.shape(layer.labels)[: bool(layer.dim)], size), np.int32 if layer.classes else np.float32
+            )
+            for name, layer in self.layers.items()
+        }
+        for where, block in self._blocks(planes, chosen) if count else ():
+            for name, values in block.items():
+                results[name][..., where] = values
+        if count < size:
+            for name, layer in self.layers.items():
+                np.copyto(results[name], -1 if layer.classes else np.nan, where=~complete)
+        return results, size - count
+
+    def _blocks(self, planes: Sequence[np.ndarray], chosen: np.ndarray | None) -> Iterator[tuple[Any, Arrays]]:
+        size = len(planes[0] if chosen is None else chosen)
+        length, run = self._compiled(len(planes)) if self.model.jitted else (2**16, self._direct)
+        for start in range(0, size, length):
+            where = slice(start, start + length) if chosen is None else chosen[start : start + length]
+            yield where, run([plane[where] for plane in planes])
+
+    def _direct(self, planes: list[np.ndarray]) -> Arrays:
+        return _layers(self.model, self.model.weights, np.stack(planes, dtype=np.float32), tuple(self.layers))
+
+    def _compiled(self, features: int) -> tuple[int, Callable[[list[np.ndarray]], Arrays]]:
+        """Every call has the same shape, so there is one compilation, and a pixel's result is the same anywhere."""
+        from landloom.kernels.runtime import aligned_empty, jax
+
+        if self._weights is None:
+            self._weights = jax.device_put(self.model.weights)
+        vectors = len(self.model.weights["uncertainty.rows"]) if "applicable" in self.layers else 0
+        strip = int(np.clip(2 ** int(np.log2(max(1, STRIP_NUMBERS / max(self.model.width, vectors)))), 64, 2048))
+        strips = int(np.clip(BLOCK_NUMBERS // (features * strip), 1, 32))
+        function = _compile(to_json(self.model.description), tuple(self.layers))
+        block = aligned_empty((strips, features, strip), np.float32)
+
+        def run(planes: list[np.ndarray]) -> Arrays:
+            size = len(planes[0])
+            for index, plane in enumerate(planes):
+                block[:, index] = (plane if size == strips * strip else _padded(plane, strips * strip)).reshape(
+                    strips, -1
+                )
+            return {name: np.asarray(values)[..., :size] for name, values in function(self._weights, block).items()}
+
+        return strips * strip, run
+
+
+def predict_rows(model: Model, table: Any, layers: Any, interval: float | None = None) -> Arrays:
+    """Layers as `[row, ...]` for a table, with labels for classes."""
+    from landloom.models.examples import as_table, numbers
+
+    table = as_table(table)
+    check_features(model, table.columns, "table")
+    layers = layers if isinstance(layers, dict) else {name: model.layers[name] for name in layers}
+    results, _ = Runner(model, layers, interval)(list(numbers(table, model.features).T))
+    for name, layer in layers.items():
+        if layer.classes:
+            plain = (results[name] >= 0).all() and not any(isinstance(label, str) for label in layer.classes)
+            results[name] = (np.array(layer.classes) if plain else np.array([*layer.classes, None], object))[
+                results[name]
+            ]
+    return {name: values.T for name, values in results.items()}
+
+
+def check_features(model: Model, present: Any, holder: str) -> None:
+    known = {name.casefold() for name in present}
+    if lacking := [name for name in model.features if name.casefold() not in known]:
+        raise InputError(
+            f"The model needs the feature{'s' * (len(lacking) > 1)} {_listed(lacking)}, missing from the {holder}. "
+            f"Features are matched by name, and the names here are {_listed(list(present))}."
+        )
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:12]) + f" and {len(names) - 12} more" * (len(names) > 12)
+
+
+def _complete(planes: Sequence[np.ndarray]) -> np.ndarray:
+    complete = np.isfinite(planes[0])
+    if complete.any():
+        finite = np.empty_like(complete)
+        for plane in planes[1:]:
+            complete &= np.isfinite(plane, out=finite)
+    return complete
+
+
+def _padded(plane: np.ndarray, size: int) -> np.ndarray:
+    padded = np.zeros(size, np.float32)
+    padded[: len(plane)] = plane
+    return padded
+
+
+def _layers(model: Model, weights: Arrays, pixels: Any, names: tuple[str, ...]) -> Arrays:
+    found = model.apply(weights, pixels)
+    found |= uncertain(weights, pixels, found, names)
+    return {name: found[name] for name in names}
+
+
+@lru_cache(maxsize=128)
+def _compile(description: str, names: tuple[str, ...]) -> Callable[[Arrays, np.ndarray], Arrays]:
+    """The function from `[strip, feature, pixel]` to layers. It holds no weights, so all folds of a model share it."""
+    from landloom.kernels.runtime import jax, jit
+
+    model = rebuild(json.loads(description))
+
+    def strips(weights: Arrays, block: Any) -> Arrays:
+        results = jax.lax.map(lambda pixels: _layers(model, weights, pixels, names), block)
+        return {name: jax.numpy.moveaxis(r, 0, -2).reshape(*r.shape[1:-1], -1) for name, r in results.items()}
+
+    return jit(strips)
