@@ -54,7 +54,7 @@ class Split:
     folds: How many. By default 10, or 5 above 2,000 rows. With no more groups than folds, each is left out in turn.
     block_size: The side of a block, in metres; for x and y with no CRS, in their units. By default about 40 blocks
         hold rows.
-    buffer: Training rows closer than this to a test row are dropped. By default a tenth of a block, and 0 without blocks.
+    buffer: Training rows closer than this to a test row are dropped. By default a tenth of a block, if any.
     seed: Fixes which groups share a fold.
     """
 

@@ -42,7 +42,7 @@ class Evaluation:
         sides = {self.model: self.scores, f"baseline: {naive}": self.baseline}
         table = {side: {NAMES.get(n, n): scores.text(n) for n in scores} for side, scores in sides.items()}
         parts = [
-            f"{self.model} predicting {target} from {len(self.features)} features, on {self.scores.rows:,} held-out rows"
+            f"{self.model} predicting {target} from {len(self.features)} features; {self.scores.rows:,} held-out rows"
             f"\n{self.split}; 95% intervals in brackets",
             pd.DataFrame(table).to_string(),
         ]

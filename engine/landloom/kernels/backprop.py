@@ -35,7 +35,7 @@ _SLOPES: dict[str, Callable[[Array], Array]] = {  # in terms of the activation's
 
 @dataclass(frozen=True)
 class Network:
-    """Layer sizes from input to output. A softmax output is judged by cross-entropy, others by half the squared error."""
+    """Layer sizes from input to output. The loss is half the squared error, or after a softmax cross-entropy."""
 
     sizes: tuple[int, ...]
     activation: str

@@ -62,11 +62,11 @@ def scaled_conjugate_gradient(network: Network, flat: Array, x: Array, y: Array,
         probe = 1e-3 / np.sqrt(length)
         bend = direction @ (objective(flat + probe * direction)[1] - gradient) / probe
         if bend + damping * length <= 0:
-            damping -= bend / length
+            damping = -2 * bend / length
         stride = -slope / (bend + damping * length)
         reached, steeper = objective(flat + stride * direction)
         agreement = 2 * (reached - current) / (stride * slope)  # of the gain with the one that a parabola promised
-        damping *= 0.5 if agreement > 0.75 else 1 if agreement > 0.25 else 4
+        damping = max(damping * (0.5 if agreement > 0.75 else 1 if agreement > 0.25 else 4), 1e-10)
         if reached < current:
             flat = flat + stride * direction
             yield flat

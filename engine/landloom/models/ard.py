@@ -36,6 +36,7 @@ class MLPARD(Perceptron):
 
     hidden: Sequence[int] | int = (8,)
     _: KW_ONLY
+    activation: str = "tanh"
     cycles: int = 10
     epochs: int = 50
 

@@ -55,6 +55,14 @@ class Model(ABC):
         if not isinstance(self.seed, int | np.integer) or self.seed < 0:
             raise InputError(f"The seed {self.seed!r} must be a whole number, 0 or more.")
 
+    def __str__(self) -> str:
+        if (schema := self._schema) is None:
+            return repr(self)
+        learned = f"{len(schema.classes)} {schema.task}" if schema.classes else "values"
+        of = f" of {schema.target}" if isinstance(schema.target, str) else ""
+        aim = f", predicting {learned}{of}" if schema.task else ""
+        return f"{self.kind} fitted to {self.summary['rows']:,} rows of {len(schema.features)} features{aim}"
+
     @abstractmethod
     def _learn(self, examples: "Examples", rng: np.random.Generator) -> Arrays:
         """The weights for examples whose features are scaled. It may add findings to `summary`."""

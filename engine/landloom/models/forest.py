@@ -21,7 +21,7 @@ class Forest(Model):
     """A random forest for values, classes or fractions.
 
     trees: How many.
-    leaf: The fewest rows in a leaf. By default 1 for classes, and otherwise 3.
+    leaf: The fewest rows in a leaf. By default 1, or 3 for values or fractions in more than 1,000 rows.
     depth: The most splits from root to leaf. By default there is no limit.
     tried: The share of the features that each split tries. By default their square root for classes, else a third.
     """
@@ -57,7 +57,7 @@ class Forest(Model):
         classes = self.schema.task == "classes"
         forest = (RandomForestClassifier if classes else RandomForestRegressor)(
             self.trees,
-            min_samples_leaf=self.leaf or (1 if classes else 3),
+            min_samples_leaf=self.leaf or (1 if classes or len(examples) <= 1000 else 3),
             max_depth=self.depth,
             max_features=float(self.tried) if self.tried else "sqrt" if classes else 1 / 3,
             random_state=self.seed,

@@ -29,7 +29,7 @@ class Perceptron(Model):
 
     hidden: Sequence[int] | int = (64,)
     _: KW_ONLY
-    activation: str = "tanh"
+    activation: str = "relu"
     output: str = "linear"
 
     def __post_init__(self) -> None:
@@ -74,7 +74,7 @@ class MLP(Perceptron):
     """A multilayer perceptron for values, classes or fractions.
 
     hidden: The units in each hidden layer.
-    activation: "tanh", "logistic", "relu" or "linear".
+    activation: "relu", "tanh", "logistic" or "linear".
     output: "linear", "tanh" or "logistic", for values. Classes and fractions end in a softmax.
     solver: "adam", "lm" (Levenberg-Marquardt) or "scg" (scaled conjugate gradient). By default "scg" for up to 2,000
         rows, and "adam" for more.

@@ -14,9 +14,9 @@ Label = str | int | float | bool
 TASKS = ("values", "classes", "fractions")
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and then others for longer legends.
 _COLOURS = (
-    "#009e73 #e69f00 #56b4e9 #d55e00 #f0e442 #0072b2 #cc79a7 #999999 "
-    "#332288 #88ccee #117733 #999933 #882255 #44aa99 #ddcc77 #661100 #aa4499 #6699cc #b2df8a #fdbf6f"
-).split()
+    "#009e73", "#e69f00", "#56b4e9", "#d55e00", "#f0e442", "#0072b2", "#cc79a7", "#999999", "#332288", "#88ccee",
+    "#117733", "#999933", "#882255", "#44aa99", "#ddcc77", "#661100", "#aa4499", "#6699cc", "#b2df8a", "#fdbf6f",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ class Layer(NamedTuple):
 
     @property
     def codes(self) -> np.ndarray:
-        """The number that stands for each class on a map, and last the one for missing. Whole labels stay themselves."""
+        """Each class's number on a map, and last the one for missing. Labels that are whole numbers are kept."""
         whole = all(isinstance(label, int) and abs(label) < 2**31 - 1 for label in self.classes)
         codes = [int(label) for label in self.classes] if whole else list(range(1, len(self.classes) + 1))
         fits = (
