@@ -9,7 +9,7 @@ THREADS = 4
 MEMORY = "8GiB"
 SECRET = "landloom-storage"  # storage keys, if the namespace has this secret
 USER = 1000  # that of our image, and of Jupyter and Pangeo images
-IDLE_SECONDS = 900  # after which the operator deletes a cluster, as when its client was killed
+IDLE_SECONDS = 3600  # after which the operator deletes a cluster, as when its client was killed
 COMM_PORT, SCHEDULER_HTTP_PORT, WORKER_HTTP_PORT = 8786, 8787, 8788
 
 Manifest = dict[str, Any]

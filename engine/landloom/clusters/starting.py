@@ -103,7 +103,7 @@ def _gateway(size: Size | None, **chosen: Any) -> Iterator[Any]:
             "No Dask Gateway is configured here. Set DASK_GATEWAY__ADDRESS, as a JupyterHub with one does."
         )
     size = size or DEFAULT_REMOTE_SIZE
-    with dask_gateway.Gateway() as gateway:
+    with _closed_once(dask_gateway.Gateway()) as gateway:
         try:
             cluster = gateway.new_cluster(_hub_options(gateway, chosen))
         except InputError:
@@ -112,12 +112,22 @@ def _gateway(size: Size | None, **chosen: Any) -> Iterator[Any]:
             raise InputError(f"The Dask Gateway at {gateway.address} refused the cluster: {error}") from None
         except (OSError, ClientError, dask_gateway.GatewayServerError, dask_gateway.GatewayClusterError) as error:
             raise LandloomError(f"The Dask Gateway at {gateway.address} started no cluster: {error}") from None
-        with cluster:
+        with _closed_once(cluster.gateway), cluster:
             if size.adaptive:
                 cluster.adapt(minimum=size.least, maximum=size.most)
             else:
                 cluster.scale(size.most)
             yield cluster
+
+
+@contextmanager
+def _closed_once(gateway: Any) -> Iterator[Any]:
+    """A Gateway closes itself again when it is collected, and a second closing prints a traceback."""
+    close, gateway.close = gateway.close, lambda: None
+    try:
+        yield gateway
+    finally:
+        close()
 
 
 def _hub_options(gateway: Any, chosen: dict[str, Any]) -> Any:
@@ -140,7 +150,9 @@ def _kubernetes(
     secret: str = manifests.SECRET,
     service_account: str | None = None,
 ) -> Iterator[Any]:
-    operator = _extra("dask_kubernetes.operator", "kubernetes")
+    _extra("dask_kubernetes", "kubernetes")
+    from landloom.clusters.kubernetes import running_cluster
+
     image = image or dask.config.get("landloom.image", None) or os.environ.get("JUPYTER_IMAGE_SPEC")
     if not image:
         raise InputError(
@@ -151,7 +163,7 @@ def _kubernetes(
     spec = manifests.dask_cluster(
         manifests.fresh_name(), image, size.least, _count(threads), _bytes(memory), secret, service_account
     )
-    with operator.KubeCluster(custom_cluster_spec=spec, namespace=namespace, quiet=True) as cluster:
+    with running_cluster(spec, namespace) as cluster:
         if size.adaptive:
             cluster.adapt(minimum=size.least, maximum=size.most)
         yield cluster

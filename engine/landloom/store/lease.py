@@ -138,7 +138,9 @@ class _Heartbeat:
         self.renewed_at = time.time()
         try:
             self.fs.pipe_file(self._file(self.number), self.owner, mode="create")
-        except FileExistsError:
+        except OSError:  # s3fs does not report a failed condition as FileExistsError
+            if self.number not in self._numbers():
+                raise
             if not self._is_mine():  # it is, if the client retried a put whose answer was lost
                 raise _busy(self.store) from None
         revived = bool(older) and self._read(older[-1]) not in (last_beat, None)

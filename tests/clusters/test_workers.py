@@ -1,0 +1,194 @@
+"""Jobs on worker processes. Most tests share one cluster that the user made, with a Client of their own."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import dask
+import pytest
+from distributed import Client, LocalCluster
+
+import landloom as ll
+from landloom import limits
+from landloom.clusters import submitting
+from landloom.clusters.running import active_client, run
+from landloom.clusters.sharing import Shared
+from landloom.clusters.workers import _is_private
+from landloom.plan import Cost
+from support import jobs
+from support.services import free_ports, wait_for
+
+GIB = 2**30
+
+
+@pytest.fixture(scope="module")
+def pool():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1, "distributed.nanny.pre-spawn-environ": {}}),
+        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=GIB, **options) as cluster,
+    ):
+        yield cluster
+
+
+@pytest.fixture
+def client(pool):
+    with Client(pool) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+def result_of(job):
+    [(_, result)] = run([(None, job)])
+    return result
+
+
+def leftovers(pool):
+    return [*pool.scheduler.tasks, *(name for name in pool.scheduler.worker_plugins if name.startswith("landloom"))]
+
+
+def test_the_scheduler_sees_only_a_window_of_a_long_job_and_nothing_stays(client, pool, monkeypatch):
+    monkeypatch.setattr(submitting, "LEAST_WINDOW", 24)
+    drawn, results = [], {}
+
+    def lazily():
+        for number in range(300):
+            drawn.append(number)
+            yield number, partial(jobs.square, number)
+
+    for number, result in run(lazily()):
+        assert len(drawn) - len(results) <= 32
+        results[number] = result
+    assert results == {number: number**2 for number in range(300)}
+    wait_for(lambda: not leftovers(pool), "the scheduler to forget the job")
+    assert set(client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total).values()) == {0}
+
+
+def test_threads_can_be_chosen_while_a_client_is_active(client):
+    assert active_client() is client
+    with ll.cluster("threads"):
+        assert result_of(os.getpid) == os.getpid()
+    assert result_of(os.getpid) != os.getpid()
+
+
+def test_an_error_keeps_its_type_and_nothing_runs_after_it_is_raised(client, pool, tmp_path):
+    slow = [(name, partial(jobs.touch_slowly, tmp_path, name, 0.3)) for name in range(200)]
+    slow.insert(3, ("bad", partial(jobs.fail_once_begun, tmp_path, ll.ReadError("b04.tif is gone"))))
+    yielded = []
+    with pytest.raises(ll.ReadError, match=r"b04\.tif"):
+        yielded.extend(run(slow))
+    began, ended = ({path.stem for path in tmp_path.glob(f"*.{stage}")} for stage in ("began", "ended"))
+    assert began == ended
+    assert yielded and len(began) < 100
+    wait_for(lambda: not leftovers(pool), "the scheduler to forget the job")
+
+
+def test_a_job_is_not_printed_in_the_logs_when_it_fails(client, pool):
+    client.run(lambda: logging.getLogger("distributed.worker").setLevel(logging.INFO))
+    with pytest.raises(TypeError):
+        result_of(partial(jobs.square, 1, secret="hunter2"))
+    logs = str(client.get_worker_logs())
+    assert "Compute Failed" in logs and "hunter2" not in logs
+
+
+def test_a_killed_worker_costs_nothing_and_its_successor_gets_the_shared_value_once(client, tmp_path):
+    shared, results = Shared(jobs.Weights(tmp_path / "log")), {}
+    before = set(client.run(os.getpid).values())
+
+    def until_a_newcomer_has_worked():
+        for number in range(100_000):
+            if {pid for pid, _ in results.values()} - before:
+                return
+            yield number, partial(jobs.weigh, shared, number, 0.005)
+
+    for number, result in run(until_a_newcomer_has_worked()):
+        if not results:
+            os.kill(result[0], signal.SIGKILL)
+        results[number] = result
+    assert {number: value for number, (_, value) in results.items()} == {n: n for n in range(len(results))}
+    deliveries = (tmp_path / "log").read_text().split()
+    assert len(deliveries) == len(set(deliveries)) == 3
+
+
+def test_a_shared_value_works_in_the_users_own_graph(pool, tmp_path):
+    lazy = dask.delayed(jobs.weigh)(Shared(jobs.Weights(tmp_path / "log")), 7)
+    assert lazy.compute() == (os.getpid(), 7)
+    with Client(pool):
+        pid, value = lazy.compute()
+    assert value == 7 and pid != os.getpid()
+
+
+def test_a_tile_that_kills_its_workers_is_reported_with_the_way_out(client):
+    with pytest.raises(ll.LandloomError, match=r"2 workers died.*more memory"):
+        result_of(jobs.die)
+
+
+def test_workers_are_bounded_and_lent_the_clients_keys_for_the_job_only(client, monkeypatch):
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", "lent")
+    monkeypatch.setenv("UNRELATED_SECRET", "kept")
+    with dask.config.set({"landloom.task_memory": "12MiB"}):
+        seen = result_of(jobs.surroundings)
+    assert (seen["threads"], seen["library_threads"], seen["memory"]) == (1, {1}, GIB)
+    assert (seen["task_memory"], seen["cache_memory"]) == (12 * limits.MEGABYTE, GIB // 10)
+    assert seen["environment"]["AZURE_STORAGE_ACCOUNT_KEY"] == "lent"
+    assert "UNRELATED_SECRET" not in seen["environment"]
+    assert "AZURE_STORAGE_ACCOUNT_KEY" not in client.submit(jobs.surroundings, pure=False).result()["environment"]
+
+
+def test_a_workers_own_keys_are_not_mixed_with_the_clients(client, monkeypatch):
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", "the client's")
+    client.run(lambda: os.environ.update(AZURE_STORAGE_ACCOUNT_NAME="own"))
+    environment = result_of(jobs.surroundings)["environment"]
+    client.run(lambda: os.environ.pop("AZURE_STORAGE_ACCOUNT_NAME"))
+    assert environment["AZURE_STORAGE_ACCOUNT_NAME"] == "own" and "AZURE_STORAGE_ACCOUNT_KEY" not in environment
+
+
+def test_keys_are_lent_only_over_private_links():
+    assert all(map(_is_private, ["tls://10.0.0.5:1", "gateway://hub:443/a", "tcp://localhost:1", "tcp://[::1]:1"]))
+    assert not any(map(_is_private, ["tcp://10.0.0.5:8786", "tcp://scheduler.dask:8786", "ws://10.0.0.5:1"]))
+
+
+def test_memory_is_judged_by_the_workers(client):
+    assert ll.dry_run(jobs.ramp(64, 64)).threads == 1
+    with pytest.raises(ll.InputError, match=r"a worker has 1\.00 GiB"):
+        ll.dry_run(jobs.ramp(64, 64, task_cost=Cost(memory_bytes=2 * GIB)))
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+def test_a_borrowed_cluster_is_left_running(pool, error):
+    with pytest.raises(error), ll.cluster(pool.scheduler_address):
+        raise error
+    assert active_client() is None and not leftovers(pool)
+    with ll.cluster(pool.scheduler_address.removeprefix("tcp://")):
+        assert result_of(os.getpid) != os.getpid()
+
+
+def test_an_address_where_nothing_answers():
+    address = f"tcp://127.0.0.1:{free_ports(1)[0]}"
+    with pytest.raises(ll.LandloomError, match="No dask scheduler answers"), ll.cluster(address, timeout=0.3):
+        pass
+
+
+def test_a_script_with_no_main_guard_uses_jax_then_workers_with_one_jax_thread_and_leaves_none(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("""
+import os, psutil, landloom as ll
+from landloom.clusters.running import run
+from support.jobs import multiply_with_jax
+
+print("once")
+assert multiply_with_jax(600)[0] == 600
+del os.environ["PJRT_NPROC"]
+try:
+    with ll.cluster("local", workers=(0, 1)):
+        [(_, (pid, result))] = run([(0, lambda: (os.getpid(), multiply_with_jax(600)))])
+        raise KeyboardInterrupt
+except KeyboardInterrupt:
+    print(result[0], result[1] <= 1, psutil.pid_exists(pid))
+""")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, script], env=environment, text=True, capture_output=True, timeout=300)
+    assert (done.stdout, done.stderr) == ("once\n600.0 True False\n", "")
