@@ -11,37 +11,39 @@ from odc.geo.geobox import GeoBox
 
 from landloom.errors import InputError
 from landloom.grid import Window
-from landloom.plan import Coordinate, Pixels, Plan, Task
+from landloom.plan import Coordinate, Pixels, Plan
 from landloom.read import conventions
 from landloom.read.conventions import STEP_DIMS, Packing
+from landloom.read.series import SeriesPlan, SeriesTask
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
 @dataclass(eq=False, kw_only=True)
-class ArrayPlan(Plan):
+class ArrayPlan(SeriesPlan):
     """A cube whose pixels come from NumPy or from any dask graph, so nothing tells when they change."""
 
     cube: "xr.Dataset"
 
-    def task(self, step: int, window: Window, names: Sequence[str]) -> Task:
+    def series_task(self, steps: Sequence[int], window: Window, names: Sequence[str]) -> SeriesTask:
         import dask
 
-        index = dict(zip("yx", window.slices, strict=True)) | {self.step_dim: step}
-        parts = [self.cube.variables[name].isel(index, missing_dims="ignore").data for name in names]
-        if any(map(dask.is_dask_collection, parts)):
-            parts = list(dask.optimize(*parts))  # culls the graph, and keeps what the variables share
-        return partial(_compute, list(names), parts)
+        place = dict(zip("yx", window.slices, strict=True))
+        layers = {name: self.cube.variables[name].isel(place) for name in names}
+        parts = [{name: v.data[step] if self.stepped(name) else v.data for name, v in layers.items()} for step in steps]
+        if any(layer.chunks for layer in layers.values()):
+            return partial(_compute, *dask.optimize(parts))  # culls the graph, and keeps what the parts share
+        return parts.copy
 
     def fingerprint(self, step: int, window: Window) -> None:
         return None
 
 
-def _compute(names: list[str], parts: list[Any]) -> Pixels:
+def _compute(parts: list[dict[str, Any]]) -> list[Pixels]:
     import dask
 
-    return dict(zip(names, map(np.asarray, dask.compute(*parts, scheduler="synchronous")), strict=True))
+    return dask.compute(parts, scheduler="synchronous")[0]
 
 
 def as_plan(cube: "xr.Dataset | xr.DataArray | Plan") -> Plan:
@@ -80,6 +82,9 @@ def standardise(cube: "xr.Dataset | xr.DataArray") -> "xr.Dataset":
             layer = layer.copy(deep=False, data=packing.present(layer.data, variable))
         coded = variable.missing is not None and not np.isnan(variable.missing)
         layer.attrs = {**variable.attrs, **({"nodata": variable.missing} if coded else {})}
+        stored = np.dtype(layer.encoding.get("dtype", float))
+        if stored.kind in "iu" and layer.dtype.kind == "f" and layer.encoding.get("scale_factor", 1) == 1:
+            layer.attrs["source_dtype"] = stored.name  # xarray made floats of what may be class codes
         layer.encoding = {"grid_mapping": "spatial_ref"} if "spatial_ref" in cube.coords else {}
         cube[name] = layer
     cube.attrs = conventions.described(cube.attrs)

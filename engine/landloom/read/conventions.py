@@ -49,14 +49,14 @@ def in_degrees(x_name: str, attrs: Attrs) -> bool:
     return x_name.lower() in _DEGREES["x"] or attrs.get("standard_name") == "longitude" or bool(east)
 
 
-def find_crs(mapping: Attrs | None, others: Iterable[Attrs]) -> pyproj.CRS | None:
-    """The CRS of a CF grid mapping, or else the first that the attributes of variables and their group state."""
+def find_crs(mapping: Attrs | None, others: Iterable[Attrs], *, degrees: bool = False) -> pyproj.CRS | None:
+    """The CRS of a CF grid mapping, or else the first that variables or their group state, or else that of degrees."""
     keys = ("crs_wkt", "spatial_ref", "proj:wkt2", "proj:code", "proj:projjson", "_CRS", "crs", "epsg", "proj:epsg")
     try:
         if mapping and "grid_mapping_name" in mapping and not {"crs_wkt", "spatial_ref"} & set(mapping):
             return pyproj.CRS.from_cf(dict(mapping))
         stated = (attrs[key] for attrs in (mapping or {}, *others) for key in keys if attrs.get(key) is not None)
-        crs = next(stated, None)
+        crs = next(stated, "EPSG:4326" if degrees else None)
         if isinstance(crs, Mapping):  # GDAL's form, or PROJJSON itself
             crs = crs.get("wkt") or crs.get("url") or json.dumps(crs.get("projjson", crs))
         return None if crs is None else pyproj.CRS(str(crs).removeprefix("+init="))
@@ -156,15 +156,16 @@ class Packing:
     scale: float = 1.0
     offset: float = 0.0
     nodata: tuple[float, ...] = ()
+    unsigned: bool = False  # NetCDF 3 has only signed integers, and marks those that are not
 
     @classmethod
     def declared(cls, attrs: Attrs) -> Self:
         values = [v for key in NODATA_KEYS if attrs.get(key) is not None for v in np.ravel(attrs[key]).tolist()]
         numbers = (float(value) if isinstance(value, str) else value for value in values)
         nodata = tuple(dict.fromkeys(number for number in numbers if not np.isnan(number)))
-        return cls(
-            float(np.ravel(attrs.get("scale_factor", 1))[0]), float(np.ravel(attrs.get("add_offset", 0))[0]), nodata
-        )
+        scale, offset = np.ravel(attrs.get("scale_factor", 1))[0], np.ravel(attrs.get("add_offset", 0))[0]
+        # A float32 0.0001 is not quite 0.0001, but prints as that.
+        return cls(float(str(scale)), float(str(offset)), nodata, attrs.get("_Unsigned") == "true")
 
     @property
     def scaled(self) -> bool:
@@ -172,9 +173,9 @@ class Packing:
 
     def unpack(self, stored: Any, dtype: Any = "float32") -> Any:
         """Physical values, with NaN where missing. Values that already are so are not copied. Takes dask arrays too."""
-        values = stored
+        values = stored.astype(f"u{stored.dtype.itemsize}") if self.unsigned and stored.dtype.kind == "i" else stored
         if self.scaled:
-            values = stored * np.float64(self.scale) + self.offset
+            values = values * np.float64(self.scale) + self.offset
         for nodata in self.nodata:
             values = np.where(stored == nodata, np.float32("nan"), values)
         return values if values.dtype == dtype else values.astype(dtype)
@@ -185,7 +186,7 @@ class Packing:
         With `measured`, all but classes and integers too wide for it become float32. Otherwise types are kept.
         """
         dtype, kept = np.dtype(dtype), described(attrs)
-        if dtype.kind == "f" or self.scaled:
+        if dtype.kind == "f" or self.scaled or self.unsigned:
             return Variable(dims, "float32" if measured or dtype.kind != "f" else dtype.name, np.nan, kept)
         if measured and dtype.kind in "iu" and dtype.itemsize <= 2 and "flag_values" not in attrs:
             return Variable(dims, "float32", np.nan, kept | {"source_dtype": dtype.name})
@@ -202,3 +203,10 @@ class Packing:
 def as_float(pixels: np.ndarray, variable: Variable) -> np.ndarray:
     """A variable's pixels as float32 with NaN where missing. Those that already are so are not copied."""
     return Packing.declared({"nodata": variable.missing}).unpack(pixels)
+
+
+def as_stored(values: np.ndarray, variable: Variable) -> np.ndarray:
+    """The reverse of `as_float`."""
+    if np.dtype(variable.dtype).kind == "f":
+        return values
+    return np.where(np.isnan(values), variable.fill, values.astype(np.float64)).astype(variable.dtype)

@@ -24,9 +24,7 @@ def arrange(cube: xr.Dataset | xr.DataArray, stem: str = "layer") -> xr.Dataset:
     stated = [*(layer.attrs for layer in cube.values() if x in layer.dims), cube.attrs]
     cube, mapping = _take_mapping(cube)
     codes = [{"epsg": cube[key].item()} for key in ("epsg", "proj:epsg") if key in cube.coords and not cube[key].ndim]
-    crs = conventions.find_crs(mapping, [*stated, *codes])
-    if crs is None and conventions.in_degrees(x, axes[x]):
-        crs = pyproj.CRS("EPSG:4326")
+    crs = conventions.find_crs(mapping, [*stated, *codes], degrees=conventions.in_degrees(x, axes[x]))
     transform = conventions.find_transform(mapping, stated)
     renamed = {old: new for old, new in {y: "y", x: "x"}.items() if old != new}
     cube = cube.drop_vars(list(renamed.values()), errors="ignore").rename(renamed)

@@ -1,0 +1,142 @@
+"""`open`: a landloom store, any other Zarr, a NetCDF file or a GeoTIFF as a lazy cube."""
+
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from odc.geo.crs import CRSError
+from odc.geo.geobox import GeoBox
+
+from landloom.assets import Access
+from landloom.cube.subsets import keep_variables, subset
+from landloom.errors import InputError, redact
+from landloom.plan import Plan, digest
+from landloom.read.arrays import as_plan
+from landloom.read.chunks import ChunkReader
+from landloom.read.locations import Location, absolute, is_local
+from landloom.read.stamps import file_stamp, folder_stamps
+from landloom.read.zarrs import Listing, list_store, plan_zarr
+from landloom.store.record import Record
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
+IMAGE_SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt", ".img")
+
+Options = Mapping[str, Any] | None
+
+
+def open(
+    location: Location,
+    *,
+    variables: Sequence[str] | None = None,
+    bbox: Sequence[float] | None = None,
+    time: str | None = None,
+    crs: Any = None,
+    unfinished: bool = False,
+    storage_options: Options = None,
+) -> "xr.Dataset":
+    """A raster as a lazy cube: float32 in physical units, NaN where missing, north up, with its CRS.
+
+    Args:
+        location: A Zarr store, NetCDF file, GeoTIFF or JPEG 2000 file, as a path or any fsspec URL. A layer is named
+            after its variable, its band description or else the file. Bands named after dates, months or years
+            become one layer with a `time`, `month` or `year` dimension.
+        variables: The layers to keep. Default: all.
+        bbox: West, south, east and north in degrees, to keep only the pixels that touch that box.
+        time: The dates to keep, such as "2023" or "1991-01/2020-12", the end included.
+        crs: The CRS of a file that states none.
+        unfinished: Open a store whose job has not finished. The tiles still to come read as missing.
+        storage_options: Settings for the file system, such as keys or `{"anon": True}`.
+    """
+    from landloom.lazy import lazy_cube
+
+    chosen = {"variables": variables, "bbox": bbox, "time": time, "crs": crs}
+    return lazy_cube(plan_raster(location, unfinished=unfinished, storage_options=storage_options, **chosen))
+
+
+def plan_raster(
+    location: Location,
+    *,
+    variables: Sequence[str] | None = None,
+    bbox: Sequence[float] | None = None,
+    time: str | None = None,
+    crs: Any = None,
+    unfinished: bool = False,
+    storage_options: Options = None,
+) -> Plan:
+    """The plan behind `open`."""
+    url = absolute(location).rstrip("/")
+    plan = _plan(url, storage_options, unfinished)
+    if not plan.variables:
+        raise InputError(f"{url} holds no raster. Its arrays need dimensions such as y and x, or lat and lon.")
+    plan.settings = {"open": redact(url)}
+    if variables is not None:
+        keep_variables(plan, [variables] if isinstance(variables, str) else variables)
+    if crs is not None and plan.grid.crs is None:
+        try:
+            plan.grid = GeoBox(plan.grid.shape, plan.grid.affine, crs)
+        except CRSError:
+            raise InputError(f"crs={crs!r} is not a CRS. Give one such as 'EPSG:32633'.") from None
+    return plan if bbox is None and time is None else subset(plan, bbox, time)
+
+
+def plan_any(raster: Any) -> Plan:
+    """The plan of a location, a cube or a plan."""
+    return plan_raster(raster) if isinstance(raster, str | os.PathLike) else as_plan(raster)
+
+
+def stem_of(location: Location) -> str:
+    return _path(os.fspath(location)).stem
+
+
+def _path(url: str) -> PurePosixPath:
+    return PurePosixPath(url if is_local(url) else url.partition("?")[0])
+
+
+def _plan(url: str, options: Options, unfinished: bool) -> Plan:
+    path = _path(url)
+    suffix = path.suffix.lower()
+    if os.path.isdir(url) if is_local(url) else suffix not in (*NETCDF_SUFFIXES, *IMAGE_SUFFIXES):
+        record = _record(url, options, unfinished)
+        reader = ChunkReader(url, options)
+        if listing := list_store(reader):
+            return _plan_store(reader, listing, record)
+        if is_local(url) or suffix == ".zarr":
+            raise InputError(f"There is no Zarr store at {url}. Give a store, or a raster file such as a GeoTIFF.")
+    stamp = file_stamp(url, options)
+    if suffix in NETCDF_SUFFIXES:
+        from landloom.read.netcdf import plan_file
+
+        return plan_file(url, "netcdf4", path.stem, stamp, options)
+    from landloom.read.images import plan_image
+
+    return plan_image(url, path.stem, stamp, Access(options=options or {}, visit=stamp or uuid.uuid4().hex))
+
+
+def _record(url: str, options: Options, unfinished: bool) -> Record | None:
+    record = Record.open(url, options)
+    if record is not None and not record.complete and not unfinished:
+        raise InputError(
+            f"{url} is unfinished: {int(100 * record.share)}% of its tiles are written. Run the job that made it again "
+            "to finish it, or open it with unfinished=True."
+        )
+    return record
+
+
+def _plan_store(reader: ChunkReader, listing: Listing, record: Record | None) -> Plan:
+    if plan := plan_zarr(reader, listing, measured=record is None):
+        if record is not None:
+            plan.recorded, plan.tile = record.fingerprint, record.about["tile"]
+        return plan
+    from landloom.read.netcdf import plan_file
+
+    if record is not None:
+        stamp = digest(record.done, record.about)
+    else:
+        stamps = folder_stamps(reader.url, reader.options)
+        stamp = None if stamps is None or None in stamps.values() else digest(stamps)
+    return plan_file(reader.url, "zarr", stem_of(reader.url), stamp, reader.options, measured=record is None)

@@ -1,0 +1,51 @@
+"""What tells one version of a file from the next without reading it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from landloom.errors import InputError, ReadError
+from landloom.read.locations import filesystem
+from landloom.read.retries import retrying
+
+# As the local, S3, Google, Azure, HTTP and memory file systems call them.
+_VERSION_KEYS = (
+    "mtime",
+    "ino",
+    "ETag",
+    "etag",
+    "generation",
+    "LastModified",
+    "last_modified",
+    "Last-Modified",
+    "created",
+)
+
+
+def stamp(info: Mapping[str, Any]) -> str | None:
+    """The version that fsspec's description of a file shows, or None if it shows none."""
+    marks = [str(info[key]) for key in _VERSION_KEYS if info.get(key)]
+    return " ".join([str(info.get("size")), *marks[:2]]) if marks else None
+
+
+def file_stamp(url: str, options: Mapping[str, Any] | None) -> str | None:
+    fs, path = filesystem(url, options)
+    fs.invalidate_cache()
+    try:
+        return stamp(retrying(lambda: fs.info(path)))
+    except FileNotFoundError:
+        raise InputError(f"There is nothing at {url}. Check the spelling, and the keys if it is private.") from None
+    except Exception as error:
+        raise ReadError(f"Cannot read {url}: {error}") from None
+
+
+def folder_stamps(url: str, options: Mapping[str, Any] | None) -> dict[str, str | None] | None:
+    """The version of every file under a folder, by its key there. None where the folder cannot be listed."""
+    if url.startswith(("http://", "https://")):
+        return None
+    fs, path = filesystem(url, options)
+    fs.invalidate_cache()
+    try:
+        found = retrying(lambda: fs.find(path, detail=True))
+    except PermissionError:
+        return None
+    return {name.removeprefix(path.rstrip("/") + "/"): stamp(info) for name, info in found.items()}
