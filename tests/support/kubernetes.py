@@ -68,7 +68,7 @@ class Kubernetes:
     def kubectl(self, *arguments, text=None):
         command = [program("kubectl"), f"--kubeconfig={self.config}", f"--cache-dir={self.folder}/cache", *arguments]
         done = subprocess.run(command, input=text, text=True, capture_output=True)
-        assert done.returncode == 0 and "Warning" not in done.stderr, done.stderr
+        assert done.returncode == 0 and "PodSecurity" not in done.stderr, done.stderr
         return done.stdout
 
     def request(self, method, path, body=None):

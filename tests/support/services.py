@@ -152,7 +152,8 @@ c.DaskGateway.address = "127.0.0.1:{private}"
 c.Proxy.address = "127.0.0.1:{public}"
 c.DaskGateway.backend_class = "dask_gateway_server.backends.local.UnsafeLocalBackend"
 c.UnsafeLocalBackend.clusters_directory = {str(folder)!r}
-c.Backend.cluster_options = Options(Integer("threads", 1, min=1, max=2), handler=lambda o: dict(worker_threads=o.threads))
+threads = Integer("threads", 1, min=1, max=2)
+c.Backend.cluster_options = Options(threads, handler=lambda options: dict(worker_threads=options.threads))
 c.ClusterConfig.environment = {environment!r}
 c.ClusterConfig.scheduler_cmd = ["dask", "scheduler"]
 c.ClusterConfig.worker_cmd = ["dask", "worker"]
