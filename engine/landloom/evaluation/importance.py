@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from landloom.errors import InputError, unknown
+from landloom.errors import InputError
 from landloom.models.base import Model
 from landloom.models.crossing import error, permuted_errors
 from landloom.models.examples import Examples, as_table, choose_target, read_examples
@@ -42,7 +42,5 @@ def _examples(model: Model, table: Any) -> Examples:
     examples = read_examples(table, choose_target(table, schema.target), schema.features, schema.task)
     if schema.task != "classes":
         return examples
-    for label in examples.schema.classes:
-        if label not in schema.classes:
-            raise unknown("class", label, schema.classes)
-    return replace(examples, y=np.array([schema.classes.index(label) for label in examples.schema.classes])[examples.y])
+    numbers = [schema.classes.index(schema.find_class(label)) for label in examples.schema.classes]
+    return replace(examples, y=np.array(numbers)[examples.y])

@@ -100,6 +100,7 @@ def evaluate(
             f"This {model.kind} model predicts no target, so it cannot be scored against {target!r}. Choose a kind "
             "that does, such as forest, and a target with at least two classes or values."
         )
+    positive = None if positive is None else schema.find_class(positive)
     dealt = split(examples.table)
     held = cross_predict(model, examples, dealt, importance)
     observed, predicted, baseline = (_labelled(examples, y) for y in (examples.y, held.predicted, held.baseline))

@@ -54,6 +54,13 @@ class Network:
     def size(self) -> int:
         return sum((inputs + 1) * outputs for inputs, outputs in pairwise(self.sizes))
 
+    def decay(self, penalty: float) -> Array:
+        """`penalty` for every weight, and none for the biases."""
+        decay = np.zeros(self.size)
+        for weight, _ in self.layers(decay):
+            weight[:] = penalty
+        return decay
+
     def activations(self, flat: Array, x: Array) -> list[Array]:
         """The input, then every layer's output."""
         values = [x]

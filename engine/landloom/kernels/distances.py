@@ -22,7 +22,7 @@ def gaussian_sum(vectors: Array, coefficients: Array, gamma: Array, pixels: Arra
     left = -gamma * jnp.concatenate([-2 * vectors, lengths, jnp.ones_like(lengths)], axis=1)
     own = jnp.square(pixels).sum(axis=0, keepdims=True)
     right = jnp.concatenate([pixels, jnp.ones_like(own), own])
-    return product(coefficients[None], jnp.exp(product(left, right)))[0]
+    return (coefficients[:, None] * jnp.exp(product(left, right))).sum(axis=0)
 
 
 def _squared_distances_less_own(vectors: Array, pixels: Array) -> Array:

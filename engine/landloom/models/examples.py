@@ -87,7 +87,7 @@ def read_examples(
     """The rows that have every feature and the target."""
     x = numbers(table, features)
     y, classes = _read_target(table, target, task)
-    complete = np.isfinite(x).all(axis=1) & np.isfinite(y.reshape(len(x), -1)).all(axis=1)
+    complete = np.isfinite(x).all(axis=1) & np.isfinite(y if y.ndim == 1 else y.sum(axis=1))
     _check_complete(complete, x, features)
     y = y[complete]
     if task == "classes":
@@ -104,7 +104,7 @@ def numbers(table: pd.DataFrame, names: Sequence[str], dtype: type = np.float32)
     values: np.ndarray = np.empty((len(table), len(names)), dtype)
     for index, name in enumerate(names):
         given = table[column(table, name, "feature")]
-        parsed = given if is_numeric_dtype(given) else pd.to_numeric(given.astype(object), errors="coerce")
+        parsed = given if is_numeric_dtype(given) else pd.to_numeric(given.astype(str), errors="coerce")
         if parsed is not given and (text := given[parsed.isna() & given.notna() & (given != "")]).size:
             raise InputError(
                 f"Column {name!r} holds {text.iloc[0]!r}, which is not a number. Correct it or leave it empty."
@@ -158,7 +158,7 @@ def choose_task(table: pd.DataFrame, target: str | list[str] | None, task: str |
     given = table[target].dropna()
     if given.dtype == bool or isinstance(given.dtype, pd.CategoricalDtype):
         return "classes"
-    parsed = pd.to_numeric(given, errors="coerce").dropna()
+    parsed = given if is_numeric_dtype(given) else pd.to_numeric(given.astype(str), errors="coerce").dropna()
     if len(parsed) < 0.8 * len(given):  # a few words among numbers are slips, which reading the values will name
         return "classes"
     distinct = parsed.nunique()

@@ -109,8 +109,7 @@ class Linear(Model):
         if self.stepwise:
             raise InputError(f"Stepwise selection needs values, but the target holds {self.schema.task}. Turn it off.")
         network = Network((len(self.features), self.schema.outputs), "linear", "softmax")
-        flat, decay = np.zeros(network.size), np.zeros(network.size)
-        network.layers(decay)[0][0][:] = 1  # keeps the weights finite where classes separate completely
+        flat, decay = np.zeros(network.size), network.decay(1)  # weights stay finite where classes separate completely
         *_, flat = flat, *islice(scaled_conjugate_gradient(network, flat, examples.x.T, examples.matrix.T, decay), 500)
         return network.layers(flat)[0]
 

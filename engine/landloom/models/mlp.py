@@ -1,6 +1,6 @@
 """The multilayer perceptron."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 SMALL_TABLE = 2000  # up to this many rows, none can be spared for validation and full batches are cheap
 MOST_CURVATURE = 5000  # rows or weights, whichever are fewer, in a matrix that must be inverted
 NOISE_PENALTY = 10.0  # the penalty on a target that is all noise
+_FULL_BATCH = {"lm": (levenberg_marquardt, 200, 6), "scg": (scaled_conjugate_gradient, 300, 50)}  # steps, patience
 
 
 @dataclass(eq=False)
@@ -134,38 +135,28 @@ class MLP(Perceptron):
     def _by_full_batches(
         self, solver: str, x: np.ndarray, y: np.ndarray, held: np.ndarray, rng: np.random.Generator
     ) -> Arrays:
+        """With no penalty given, values are fitted in three stages, each setting the next one's from the error left."""
         network = self._network()
         if solver == "lm":
             self._check_curvature(network, y.size)
-        start = flat_start(network, rng)
-        points = self._search(solver, network, start, x[~held].T.copy(), y[~held].T.copy())
-        checked, patience = (x[held].T.copy(), y[held].T.copy()), self.patience or (6 if solver == "lm" else 50)
-        best, history, steps = start, [], 0
-        for point in points:
-            steps += 1
-            if held.any():
-                history.append(network.loss(point, *checked) / np.count_nonzero(held))
-            waited = len(history) - 1 - int(np.argmin(history)) if history else 0
-            best = best if waited else point
-            if waited >= patience:
-                break
-        self.summary |= {"steps": steps, "validation_loss": history}
-        return named_layers(network, best)
-
-    def _search(self, solver: str, network: Network, flat: np.ndarray, x: np.ndarray, y: np.ndarray) -> Iterator[Any]:
-        """Ever better weights. With no penalty given, each third of the steps sets one from the error that is left."""
-        solve = levenberg_marquardt if solver == "lm" else scaled_conjugate_gradient
-        steps = self.epochs or (200 if solver == "lm" else 300)
+        solve, steps, patience = _FULL_BATCH[solver]
+        trained, checked = ((x[rows].T.copy(), y[rows].T.copy()) for rows in (~held, held))
         adapts = self.penalty is None and self.schema.task == "values"
         penalty = NOISE_PENALTY * 0.3 * float(y.var()) if adapts else 0.3 if self.penalty is None else self.penalty
-        for part in np.array_split(range(steps), 3 if adapts else 1):
+        best = flat = flat_start(network, rng)
+        history: list[float] = []
+        for stage in np.array_split(range(self.epochs or steps), 3 if adapts else 1):
+            waited = 0
+            for point in islice(solve(network, flat, *trained, network.decay(penalty)), len(stage)):
+                flat = point
+                history.append(network.loss(flat, *checked) / np.count_nonzero(held) if held.any() else 0.0)
+                best, waited = (flat, 0) if history[-1] <= min(history) else (best, waited + 1)
+                if waited == (self.patience or patience):
+                    break
             self.summary["penalty"] = penalty
-            decay = np.zeros(network.size)
-            for weight, _ in network.layers(decay):
-                weight[:] = penalty
-            for flat in islice(solve(network, flat, x, y, decay), len(part)):  # noqa: B020
-                yield flat
-            penalty = NOISE_PENALTY * 2 * network.loss(flat, x, y) / y.size
+            flat, penalty = best, NOISE_PENALTY * 2 * network.loss(best, *trained) / trained[1].size
+        self.summary |= {"steps": len(history), "validation_loss": history if held.any() else []}
+        return named_layers(network, best)
 
 
 def flat_start(network: Network, rng: np.random.Generator) -> np.ndarray:

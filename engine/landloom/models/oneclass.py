@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from landloom.errors import InputError, unknown
+from landloom.errors import InputError
 from landloom.kernels import lattices
 from landloom.kernels.distances import gaussian_sum
 from landloom.models.base import Arrays, Model
@@ -50,16 +50,11 @@ class OneClass(Model):
             raise InputError(
                 f"{schema.target!r} has {schema.outputs} classes, but {self.kind} tells only two apart. Merge them."
             )
-        names = [str(label).casefold() for label in schema.classes]
         if self.inlier is None:
             first = int(found.y.mean() > 0.5)
             logging.getLogger("landloom").warning("Learning %r, the commoner class.", schema.classes[first])
-        elif self.inlier in schema.classes:
-            first = schema.classes.index(self.inlier)
-        elif str(self.inlier).casefold() in names:
-            first = names.index(str(self.inlier).casefold())
         else:
-            raise unknown("inlier class", self.inlier, schema.classes)
+            first = schema.classes.index(schema.find_class(self.inlier))
         swapped = replace(schema, classes=schema.classes[::-1], colors=schema.colors[::-1])
         return replace(found, schema=swapped, y=1 - found.y) if first else found
 

@@ -77,7 +77,7 @@ def plan_prediction(
     features = [name if name in source.variables else spelled[name.casefold()] for name in model.features]
     step_dim = source.step_dim if any(source.stepped(name) for name in features) else None
     steps = () if step_dim is None else (step_dim,)
-    coords = {name: c for name, c in source.coords.items() if c.dims and c.dims == steps}
+    coords = {name: c for name, c in source.coords.items() if c.dims in ((), steps)}
     coords |= {layer.dim: Coordinate((layer.dim,), np.array(layer.labels)) for layer in layers.values() if layer.dim}
     variables = {name: _variable(layer, steps) for name, layer in layers.items()}
     # Weights are left to the fingerprints: a model trained again replaces its own map, and another model is refused.

@@ -36,15 +36,20 @@ class Schema:
     def outputs(self) -> int:
         return len(self.classes) or 1
 
+    def find_class(self, label: Any) -> Label:
+        """The class that a user means, who may have typed it as text or in another letter case."""
+        for known in self.classes:
+            if label == known or str(label).strip().casefold() == str(known).casefold():
+                return known
+        raise unknown("class", label, self.classes)
+
     def coloured(self, colors: Mapping[Any, str]) -> Self:
         """This schema with the given colours for some or all classes."""
         chosen = _default_colours(len(self.classes))
         for label, color in colors.items():
-            if label not in self.classes:
-                raise unknown("class", label, self.classes)
             if not re.fullmatch("#[0-9a-fA-F]{6}", str(color)):
                 raise InputError(f"The colour {color!r} of {label!r} must be written as #rrggbb, such as #228b22.")
-            chosen[self.classes.index(label)] = color
+            chosen[self.classes.index(self.find_class(label))] = color
         return replace(self, colors=chosen)
 
 
