@@ -71,7 +71,8 @@ def plan_prediction(
     model = _fitted(model)
     layers = choose_layers(model, extra, interval, applicability)
     runner = Runner(model, layers, interval)
-    source = plan_features(*rasters, **model.schema.feature_settings | settings)
+    # Only the model's own features are needed, however many were sampled.
+    source = plan_features(*rasters, **model.schema.feature_settings | {"only": None} | settings)
     check_features(model, source.variables, "rasters")
     spelled = {name.casefold(): name for name in source.variables}
     features = [name if name in source.variables else spelled[name.casefold()] for name in model.features]
