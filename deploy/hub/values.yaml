@@ -1,6 +1,10 @@
 # Values for the daskhub Helm chart: JupyterHub and Dask Gateway, with one image for notebooks and workers.
-# The chart also needs an API token under two keys; docs/deploying.md passes it on the command line.
 jupyterhub:
+  proxy:
+    service:
+      # By default the chart lets in anyone, with any password. Set up hub.config's authenticator, and HTTPS,
+      # before changing this to LoadBalancer.
+      type: ClusterIP
   singleuser:
     image:
       name: registry.example.com/landloom-notebook

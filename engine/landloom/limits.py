@@ -43,9 +43,9 @@ def cache_memory(memory: int | None = None) -> int:
     return min(384 * MEGABYTE, (memory or process_memory()) // 10)
 
 
-def gdal_cache_memory() -> int:
+def gdal_cache_memory(memory: int | None = None) -> int:
     """Bytes for GDAL's own block cache, which would otherwise take a twentieth of the machine in every worker."""
-    return cache_memory() // 4
+    return cache_memory(memory) // 4
 
 
 def _worker() -> Any:

@@ -53,18 +53,29 @@ def leftovers(pool):
 def test_the_scheduler_sees_only_a_window_of_a_long_job_and_nothing_stays(client, pool, monkeypatch):
     monkeypatch.setattr(submitting, "LEAST_WINDOW", 24)
     drawn, results = [], {}
+    before = sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
     def lazily():
-        for number in range(300):
+        for number in range(3000):
             drawn.append(number)
             yield number, partial(jobs.square, number)
 
     for number, result in run(lazily()):
-        assert len(drawn) - len(results) <= 32
+        assert len(drawn) - len(results) <= 32 * submitting.MOST_JOBS_PER_PARCEL
         results[number] = result
-    assert results == {number: number**2 for number in range(300)}
+    assert results == {number: number**2 for number in range(3000)}
+    assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) - before < 1000
     wait_for(lambda: not leftovers(pool), "the scheduler to forget the job")
     assert set(client.run(lambda dask_worker: dask_worker.state.transfer_incoming_count_total).values()) == {0}
+
+
+def test_slow_jobs_that_follow_quick_ones_are_spread_over_the_workers(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(submitting, "LEAST_WINDOW", 0)
+    shared = Shared(jobs.Weights(tmp_path / "log"))
+    seconds = [0] * 200 + [0.25] * 8
+    results = list(run((number, partial(jobs.weigh, shared, number, wait)) for number, wait in enumerate(seconds)))
+    assert sorted((number, value) for number, (_, value) in results) == [(n, n) for n in range(208)]
+    assert len({pid for number, (pid, _) in results if seconds[number]}) == 2
 
 
 def test_threads_can_be_chosen_while_a_client_is_active(client):
@@ -94,8 +105,9 @@ def test_a_job_is_not_printed_in_the_logs_when_it_fails(client, pool):
     assert "Compute Failed" in logs and "hunter2" not in logs
 
 
-def test_a_killed_worker_costs_nothing_and_its_successor_gets_the_shared_value_once(client, tmp_path):
+def test_a_killed_worker_costs_nothing_and_its_successor_gets_the_shared_value_once(client, tmp_path, monkeypatch):
     shared, results = Shared(jobs.Weights(tmp_path / "log")), {}
+    monkeypatch.setattr(submitting, "LEAST_WINDOW", 0)
     before = set(client.run(os.getpid).values())
 
     def until_a_newcomer_has_worked():
@@ -126,6 +138,24 @@ def test_a_tile_that_kills_its_workers_is_reported_with_the_way_out(client):
         result_of(jobs.die)
 
 
+def test_workers_that_stay_paused_end_the_job_instead_of_hanging_it(client, monkeypatch):
+    def pause_above(share):
+        client.run(lambda dask_worker: setattr(dask_worker.memory_manager, "memory_pause_fraction", share))
+
+    def lazily():
+        for number in range(10_000):
+            if number == 2 * submitting.LEAST_WINDOW:
+                pause_above(0.001)
+            yield number, partial(jobs.square, number)
+
+    monkeypatch.setattr(submitting, "PATIENCE_SECONDS", 0.3)
+    try:
+        with pytest.raises(ll.LandloomError, match="Every worker has paused"):
+            list(run(lazily()))
+    finally:
+        pause_above(0.8)
+
+
 def test_workers_are_bounded_and_lent_the_clients_keys_for_the_job_only(client, monkeypatch):
     monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_KEY", "lent")
     monkeypatch.setenv("UNRELATED_SECRET", "kept")
@@ -133,6 +163,7 @@ def test_workers_are_bounded_and_lent_the_clients_keys_for_the_job_only(client, 
         seen = result_of(jobs.surroundings)
     assert (seen["threads"], seen["library_threads"], seen["memory"]) == (1, {1}, GIB)
     assert (seen["task_memory"], seen["cache_memory"]) == (12 * limits.MEGABYTE, GIB // 10)
+    assert seen["gdal_cache"] == GIB // 40
     assert seen["environment"]["AZURE_STORAGE_ACCOUNT_KEY"] == "lent"
     assert "UNRELATED_SECRET" not in seen["environment"]
     assert "AZURE_STORAGE_ACCOUNT_KEY" not in client.submit(jobs.surroundings, pure=False).result()["environment"]
@@ -175,17 +206,20 @@ def test_an_address_where_nothing_answers():
 def test_a_script_with_no_main_guard_uses_jax_then_workers_with_one_jax_thread_and_leaves_none(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("""
-import os, psutil, landloom as ll
+import os, psutil, signal, time, landloom as ll
 from landloom.clusters.running import run
 from support.jobs import multiply_with_jax
 
 print("once")
+os.setpgid(0, 0)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 assert multiply_with_jax(600)[0] == 600
 del os.environ["PJRT_NPROC"]
 try:
     with ll.cluster("local", workers=(0, 1)):
         [(_, (pid, result))] = run([(0, lambda: (os.getpid(), multiply_with_jax(600)))])
-        raise KeyboardInterrupt
+        os.killpg(0, signal.SIGINT)  # as Ctrl-C does
+        time.sleep(60)
 except KeyboardInterrupt:
     print(result[0], result[1] <= 1, psutil.pid_exists(pid))
 """)

@@ -58,11 +58,13 @@ def weigh(shared, index, seconds=0.0):
 
 
 def surroundings():
+    from rasterio.env import get_gdal_config
     from threadpoolctl import threadpool_info
 
     return {
         "environment": dict(os.environ),
         "library_threads": {pool["num_threads"] for pool in threadpool_info()},
+        "gdal_cache": get_gdal_config("GDAL_CACHEMAX"),
         "threads": limits.threads(),
         "memory": limits.process_memory(),
         "task_memory": limits.task_memory(),

@@ -22,8 +22,11 @@ from landloom.clusters.opening import Size
 from landloom.clusters.workers import prepared
 from landloom.errors import InputError, LandloomError, unknown
 
-LEAST_WORKER_MEMORY = 256 * limits.MEGABYTE  # the libraries alone take about this
+LEAST_WORKER_MEMORY = 512 * limits.MEGABYTE  # the libraries alone take over half of this
 DEFAULT_REMOTE_SIZE = Size(1, 20)
+
+# Ctrl-C reaches every process of a terminal. Workers leave it to the client, which lets their tiles finish.
+_IGNORE_INTERRUPTS = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -72,6 +75,7 @@ def _local(size: Size | None, threads: int | None = None, memory: str | int | No
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             silence_logs=logging.CRITICAL,  # errors reach the caller
+            preload=[_IGNORE_INTERRUPTS],
         ) as cluster,
     ):
         if size.adaptive:

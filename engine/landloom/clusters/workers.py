@@ -19,6 +19,7 @@ from fsspec.registry import registry
 from threadpoolctl import threadpool_limits
 
 import landloom
+from landloom import limits
 from landloom.errors import LandloomError
 
 PATIENCE_SECONDS = 20  # before saying that the job waits for a worker
@@ -116,7 +117,8 @@ class Setup(WorkerPlugin):
         _UNDO.callback(_forget_file_systems)
         _forget_file_systems()
         _UNDO.enter_context(threadpool_limits(1))
-        _UNDO.enter_context(_defaults(os.environ, dict.fromkeys(ONE_THREAD, "1")))
+        gdal_cache = limits.gdal_cache_memory(worker.memory_manager.memory_limit)
+        _UNDO.enter_context(_defaults(os.environ, dict.fromkeys(ONE_THREAD, "1") | {"GDAL_CACHEMAX": str(gdal_cache)}))
         _UNDO.enter_context(_defaults(fsspec.config.conf, self.protocols))
         for group, values in self.variables.items():
             if not any(name in os.environ for name in group):

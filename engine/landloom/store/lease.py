@@ -15,6 +15,7 @@ from typing import Any, Protocol
 from fsspec.implementations.local import LocalFileSystem
 
 from landloom.errors import InputError, LandloomError
+from landloom.read.retries import retrying
 
 FOLDER = "_landloom"
 BEAT_SECONDS = 1.5  # Google Cloud Storage takes one write a second to an object
@@ -118,7 +119,7 @@ class _Heartbeat:
     def check(self) -> None:
         # The wall clock, because the monotonic one stands still while a laptop sleeps.
         if not self.lost and time.time() - self.renewed_at > SILENCE_SECONDS:
-            self._renew()
+            retrying(self._renew)
         if self.lost:
             raise _lost(self.store)
 
