@@ -65,6 +65,7 @@ class Plan(ABC):
     tile: int = TILE
     attrs: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)  # JSON; a store made with others is not resumed
+    spans: Sequence[tuple[str, str]] = ()  # the first and last instant asked for in each step, where that is known
     remote: bool = False  # tasks wait for a network, so more of them should run than there are cores
     separable: bool = False  # a variable alone costs no more than its share of them all
 
@@ -79,8 +80,9 @@ class Plan(ABC):
     def cost(self, step: int, window: Window) -> Cost:
         return Cost(memory_bytes=self.pixel_bytes * window.size)
 
-    def prepare(self) -> None:  # noqa: B027
-        """Settle anything that needs a look at the inputs. `write` calls this once, before the first task."""
+    def summary(self, tally: Mapping[str, int]) -> str:
+        """A sentence for the end of a job, from the sums of the counts that its tasks returned under "tally"."""
+        return ""
 
     @property
     def steps(self) -> int:

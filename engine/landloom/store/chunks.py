@@ -1,0 +1,103 @@
+"""Pixels to Zarr chunks. This runs on the workers, and each stored object has exactly one writer."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numcodecs import blosc
+
+from landloom.errors import InputError
+from landloom.grid import Window
+from landloom.plan import Pixels, Variable
+from landloom.read.locations import is_local
+from landloom.store.folder import RECORD, Folder
+
+# On float32 imagery this is several times faster than Zarr's default zstd, and smaller too.
+_BLOSC = {"cname": "lz4", "clevel": 5, "shuffle": "bitshuffle", "blocksize": 0}
+
+
+def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
+    """The Zarr codecs that undo `compress`."""
+    return [
+        {"name": "bytes", "configuration": {"endian": "little"}},
+        {"name": "blosc", "configuration": {**_BLOSC, "typesize": dtype.itemsize}},
+    ]
+
+
+def compress(values: np.ndarray) -> bytes:
+    return blosc.compress(np.ascontiguousarray(values), b"lz4", _BLOSC["clevel"], blosc.BITSHUFFLE)
+
+
+def stored_dtype(dtype: Any) -> np.dtype:
+    """Dates and durations are stored as whole nanoseconds."""
+    return np.dtype("<i8") if np.dtype(dtype).kind in "Mm" else np.dtype(dtype).newbyteorder("<")
+
+
+@dataclass(frozen=True)
+class ChunkWriter:
+    """Writes the chunks of one tile, or the shards of a square of tiles."""
+
+    folder: Folder
+    variables: Mapping[str, Variable]
+    step_dim: str | None
+    chunk: tuple[int, int]
+    per_shard: int | None  # chunks along a shard's side
+    fresh: bool  # the store was empty, so there are no old chunks to remove
+
+    def write(self, step: int, names: Iterable[str], tiles: Iterable[tuple[Window, Pixels]]) -> int:
+        """Store these tiles at the store's `step`, and return the bytes written."""
+        self._check_visible()
+        pieces: dict[str, dict[tuple[int, int], bytes]] = defaultdict(dict)
+        side = self.per_shard or 1
+        for window, pixels in tiles:
+            row, col = window.row // self.chunk[0], window.col // self.chunk[1]
+            for name in names:
+                lead = [step] if self.step_dim in self.variables[name].dims else []
+                for index in np.ndindex(pixels[name].shape[:-2]):
+                    piece = pieces["/".join(map(str, [name, "c", *lead, *index, row // side, col // side]))]
+                    if content := self._encode(self.variables[name], pixels[name][index]):
+                        piece[row % side, col % side] = content
+        objects = {key: self._join(piece) for key, piece in pieces.items() if piece}
+        self.folder.put(objects)
+        if not self.fresh:
+            self.folder.delete([key for key in pieces if key not in objects])
+        return sum(map(len, objects.values()))
+
+    def _check_visible(self) -> None:
+        """A worker on another machine would fill its own disk with chunks that the record then calls finished."""
+        if is_local(self.folder.url) or self.folder.url.startswith("memory://"):
+            fs, path = self.folder.resolve()
+            if not fs.exists(f"{path}/{RECORD}/zarr.json"):
+                raise InputError(f"The workers cannot see {self.folder.url}. Use a shared disk or a URL such as s3://.")
+
+    def _encode(self, variable: Variable, plane: np.ndarray) -> bytes | None:
+        """A chunk's bytes, or None if it holds only what an absent chunk reads as."""
+        dtype, fill = stored_dtype(variable.dtype), variable.fill
+        if plane.dtype.kind in "Mm":
+            plane, fill = plane.astype(f"{plane.dtype.kind}8[ns]").view(np.int64), np.iinfo(np.int64).min
+        elif dtype.kind == "f" and variable.missing is not None and not np.isnan(fill):
+            plane = np.where(plane == fill, np.nan, plane)
+        fill = np.nan if dtype.kind == "f" else fill
+        blank = np.isnan if dtype.kind == "f" else lambda values: values == fill
+        if blank(plane[::31, ::31]).all() and blank(plane).all():
+            return None
+        if plane.shape != self.chunk:
+            whole = np.full(self.chunk, fill, dtype)
+            whole[: plane.shape[0], : plane.shape[1]] = plane
+            plane = whole
+        return compress(plane.astype(dtype, copy=False))
+
+    def _join(self, chunks: dict[tuple[int, int], bytes]) -> bytes:
+        """A chunk as it is, or a shard: its chunks, their offsets and sizes, and a checksum of those."""
+        if self.per_shard is None:
+            return chunks[0, 0]
+        import google_crc32c
+
+        index, offset = np.full((self.per_shard, self.per_shard, 2), np.iinfo(np.uint64).max, "<u8"), 0
+        for place, content in chunks.items():
+            index[place] = offset, len(content)
+            offset += len(content)
+        checksum = google_crc32c.value(index.tobytes()).to_bytes(4, "little")
+        return b"".join([*chunks.values(), index.tobytes(), checksum])

@@ -1,0 +1,81 @@
+"""The folder of a store, on any file system."""
+
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from landloom.read.locations import filesystem, is_local
+from landloom.read.retries import retrying
+
+RECORD = "_landloom"
+SCRATCH = f"{RECORD}/scratch"
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Whole objects, by key. Readers never see part of one."""
+
+    url: str
+    options: Mapping[str, Any] | None = field(default=None, repr=False)
+
+    def resolve(self) -> tuple[Any, str]:
+        fs, path = filesystem(self.url, self.options)
+        return fs, path.rstrip("/")
+
+    def get(self, key: str) -> bytes | None:
+        fs, path = self.resolve()
+        try:
+            return retrying(lambda: fs.cat_file(f"{path}/{key}"))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def put(self, objects: Mapping[str, bytes]) -> None:
+        if is_local(self.url):
+            for key, content in objects.items():
+                self._put_file(key, content)
+        elif objects:
+            fs, path = self.resolve()
+            retrying(lambda: fs.pipe({f"{path}/{key}": bytes(content) for key, content in objects.items()}))
+
+    def delete(self, keys: Sequence[str]) -> None:
+        """Remove the objects that exist among `keys`."""
+        fs, path = self.resolve()
+        for key in keys:
+            with suppress(FileNotFoundError):
+                retrying(lambda: fs.rm_file(f"{path}/{key}"))  # noqa: B023
+
+    def entries(self, key: str = "") -> dict[str, bool]:
+        """The names directly under `key`, and whether each is a folder."""
+        fs, path = self.resolve()
+        parent = f"{path}/{key}".rstrip("/")
+        fs.invalidate_cache()
+        try:
+            listed = retrying(lambda: fs.ls(parent, detail=True))
+        except FileNotFoundError:
+            return {}
+        names = {entry["name"].rstrip("/"): entry["type"] == "directory" for entry in listed}
+        return {name.rpartition("/")[2]: folder for name, folder in names.items() if name != parent}
+
+    def remove(self, key: str) -> None:
+        """Remove an object, or a folder with all that it holds."""
+        fs, path = self.resolve()
+        if is_local(self.url):
+            with suppress(FileNotFoundError):
+                fs.rm(f"{path}/{key}", recursive=True)
+        else:  # `rm` would take brackets and stars in a name for a pattern
+            self.delete([name.removeprefix(f"{path}/") for name in fs.find(f"{path}/{key}")])
+
+    def _put_file(self, key: str, content: bytes) -> None:
+        target, scratch = Path(self.url, key), Path(self.url, SCRATCH, uuid.uuid4().hex)
+        for folder in (scratch.parent, target.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        try:
+            scratch.write_bytes(content)
+            os.replace(scratch, target)
+        except OSError:
+            scratch.unlink(missing_ok=True)  # on a full disk, the record needs the room
+            raise
