@@ -1,0 +1,1 @@
+extends: [sensors/copernicus-dem, providers/planetary-computer]

@@ -1,0 +1,2 @@
+api: https://planetarycomputer.microsoft.com/api/stac/v1
+signed: true

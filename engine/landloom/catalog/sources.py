@@ -1,0 +1,143 @@
+"""Scenes reduced to what a task needs to read them, and where they lie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from odc.geo.geobox import GeoBox
+
+from landloom.assets import Asset
+from landloom.catalog.bands import QUALITY, Finder, Found
+from landloom.catalog.items import Scene
+from landloom.catalog.offsets import Doubt
+from landloom.catalog.profiles import shipped
+from landloom.errors import InputError, ReadError, redact, unknown
+from landloom.grid import same_grid
+from landloom.plan import digest
+from landloom.read.headers import open_images
+from landloom.read.locations import is_local
+
+MaskChoice = bool | Sequence[int | str]
+
+
+@dataclass(frozen=True)
+class Screen:
+    """The values of a quality band that hide a pixel: any of these classes, or any of these bits."""
+
+    classes: tuple[int, ...] = ()
+    bits: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One scene's share of a job."""
+
+    id: str
+    assets: tuple[Asset | None, ...]  # one for each band of the job; None where the scene lacks it
+    stated: tuple[GeoBox | None, ...]  # their grids, as the item has them
+    grids: tuple[GeoBox | None, ...]  # and as far as they are known
+    quality: Asset | None
+    screen: Screen
+    doubt: Doubt | None
+    doubtful: tuple[bool, ...]  # the bands that the doubt is about
+    drift_m: float
+
+    def settled(self) -> Sequence[Asset | None]:
+        """The assets, once the pixels have decided any doubtful offset."""
+        offset = self.doubt and self.doubt.settle()
+        pairs = zip(self.assets, self.doubtful, strict=True)
+        return [replace(asset, offset=offset) if asset and doubtful and offset else asset for asset, doubtful in pairs]
+
+    def identity(self) -> str:
+        """A digest of all that the scene's pixels depend on, whatever token its hrefs carry."""
+        files = [
+            a and (redact(a.href), a.band, a.scale, a.offset, a.nodata, a.valid) for a in (*self.assets, self.quality)
+        ]
+        return digest(self.id, files, self.screen.classes, self.screen.bits, self.doubtful)
+
+
+def make_source(scene: Scene, bands: Sequence[str], mask: MaskChoice, finder: Finder) -> Source:
+    found = [finder.find(scene, band) for band in bands]
+    quality, screen = _quality(scene, mask, finder) if any(found) else (None, Screen())
+    offset = next((one.doubtful for one in found if one and one.doubtful), None)
+    return Source(
+        id=scene.id,
+        assets=tuple(one and one.asset for one in found),
+        stated=tuple(one and one.grid for one in found),
+        grids=tuple(one and one.grid for one in found),
+        quality=quality and quality.asset,
+        screen=screen,
+        doubt=None if offset is None else _doubt(scene, offset, found, finder),
+        doubtful=tuple(bool(one and one.doubtful) for one in found),
+        drift_m=scene.profile.drift_m,
+    )
+
+
+def make_screen(rule: Any, hide: Sequence[int | str]) -> Screen:
+    """The screen that hides these classes or bits of a band, given by number or name."""
+    names = rule.bits if rule.bits is not None else rule.classes or {}
+    numbers = {name: number for number, name in names.items()} | {str(number): number for number in [0, *names]}
+    chosen = set()
+    for one in hide:
+        if (text := str(one).strip().lower()) not in numbers and (names or not text.isdigit()):
+            raise unknown("mask class", one, [*names.values(), *names])
+        chosen.add(numbers[text] if text in numbers else int(text))
+    return Screen(bits=sum(1 << bit for bit in chosen)) if rule.bits is not None else Screen(tuple(sorted(chosen)))
+
+
+def consult_headers(sources: Sequence[Source], *, trusting: bool, bounded: bool) -> list[Source]:
+    """Sources whose grids are their files', where the items state none or may be wrong.
+
+    One file stands for all that are said to share its grid, unless it turns out to lie elsewhere. Remote files are
+    looked at only if their profile says that they drift, and if an area bounds the cube, only one of them. With
+    `trusting`, every stated grid is taken as it is.
+    """
+    groups: dict[Any, list[Source]] = {}
+    for source in sources:
+        groups.setdefault(source.grids, []).append(source)
+    unstated = [s for s in sources if any(asset and not grid for asset, grid in zip(s.assets, s.grids, strict=True))]
+    samples = [] if trusting else [min(group, key=lambda source: source.id) for group in groups.values()]
+    local = [s for s in samples if all(is_local(asset.href) for asset in s.assets if asset)]
+    drifting = sorted((s for s in samples if s.drift_m), key=lambda source: source.id)[: 1 if bounded else None]
+    moved = [s for s, seen in _from_headers([*local, *drifting], strict=False).items() if seen.grids != s.grids]
+    replaced = _from_headers([s for sample in moved for s in groups[sample.grids]], strict=False)
+    replaced |= _from_headers(unstated, strict=True)
+    return [replaced.get(source, source) for source in sources]
+
+
+def _from_headers(sources: Sequence[Source], *, strict: bool) -> dict[Source, Source]:
+    """With `strict`, a file that cannot be read is an error. Otherwise that is left for the task that needs it."""
+    images = iter(open_images([asset for source in sources for asset in source.assets if asset]))
+
+    def seen(source: Source, stated: GeoBox | None) -> GeoBox | None:
+        if isinstance(image := next(images), ReadError):
+            if strict and stated is None:
+                raise image
+            return stated
+        return stated if stated is not None and same_grid(stated, image.grid) else image.grid
+
+    def corrected(source: Source) -> Source:
+        grids = tuple(asset and seen(source, grid) for asset, grid in zip(source.assets, source.grids, strict=True))
+        return replace(source, grids=grids)
+
+    return {source: corrected(source) for source in sources}
+
+
+def _quality(scene: Scene, mask: MaskChoice, finder: Finder) -> tuple[Found | None, Screen]:
+    usual = [shipped()[profile].mask for band, profile in QUALITY.items() if not scene.profile.bands]
+    rules = [] if mask is False else [scene.profile.mask] if scene.profile.mask else usual
+    for rule in filter(None, rules):
+        if found := finder.find(scene, rule.band.lower()):
+            found = found._replace(asset=replace(found.asset, classes=True))
+            return found, make_screen(found.rule, rule.hide if isinstance(mask, bool) else mask)
+    if mask is not False and (scene.profile.mask or mask is not True):
+        band = scene.profile.mask.band if scene.profile.mask else "quality"
+        raise InputError(f"The scene {scene.id} has no {band} band to mask clouds with. Use --mask none (mask=False).")
+    return None, Screen()
+
+
+def _doubt(scene: Scene, offset: float, asked: Sequence[Found | None], finder: Finder) -> Doubt:
+    darkest = [one for name in ("blue", "red", "nir") if (one := finder.find(scene, name))] or filter(None, asked)
+    classes = finder.find(scene, "scl")
+    bands = tuple(replace(one.asset, scale=1.0, offset=0.0) for one in darkest)
+    return Doubt(scene.id, offset, bands, classes and classes.asset)

@@ -1,0 +1,68 @@
+"""stackstac's own array, read by landloom."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import stackstac
+import xarray as xr
+from odc.geo.geobox import GeoBox
+
+from landloom.catalog.bands import Finder
+from landloom.catalog.grids import choose_grid
+from landloom.catalog.scenes import Scenes
+from landloom.catalog.sources import Source, consult_headers, make_source
+from landloom.errors import InputError, unknown
+from landloom.grid import Window
+from landloom.read.pixels import read_values
+
+
+def to_stackstac(scenes: Scenes, bands: Sequence[str], options: Mapping[str, Any]) -> xr.DataArray:
+    finder, names = Finder(scenes.permissions), [band.lower() for band in bands]
+    sources = [make_source(scene, names, False, finder) for scene in scenes]
+    sources = consult_headers(sources, trusting=False, bounded=scenes.area is not None)
+    for number, band in enumerate(bands):
+        if not any(source.assets[number] for source in sources):
+            raise unknown("band", band, scenes.bands)
+    grids = [grid for source in sources for grid in source.grids if grid]
+    grid = choose_grid(grids, scenes.area, options.get("epsg"), options.get("resolution"))
+    if grid.crs is None or grid.crs.epsg is None:
+        raise InputError("stackstac needs a CRS with an EPSG code, and these scenes' has none. Give one with epsg=.")
+    place = {"epsg": grid.crs.epsg, "resolution": (grid.affine.a, -grid.affine.e), "snap_bounds": False}
+    place |= {} if "bounds_latlon" in options else {"bounds": tuple(grid.boundingbox)}
+    items = [
+        _item(scene.item, scene.time, source, bands, n)
+        for n, (scene, source) in enumerate(zip(scenes, sources, strict=True))
+    ]
+    defaults = {"dtype": np.dtype("float32"), "fill_value": np.float32("nan"), "rescale": False, "xy_coords": "center"}
+    return stackstac.stack(items, list(bands), reader=partial(_Reader, sources), **{**defaults, **place, **options})
+
+
+def _item(item: dict[str, Any], time: Any, source: Source, bands: Sequence[str], number: int) -> dict[str, Any]:
+    """An item whose hrefs say which source and band to read. It states no place, since files outrank their items."""
+    present = [(band, index) for index, band in enumerate(bands) if source.assets[index]]
+    properties = {key: value for key, value in item["properties"].items() if not key.startswith("proj:")}
+    return {
+        "id": item["id"],
+        "properties": properties | {"datetime": f"{time.isoformat(timespec='microseconds')}Z"},
+        "assets": {band: {"href": f"{number}/{index}"} for band, index in present},
+    }
+
+
+class _Reader:
+    """stackstac's `Reader` protocol. Values are always in physical units."""
+
+    def __init__(self, sources: Sequence[Source], *, url: str, spec: Any, resampling: Any, **settings: Any) -> None:
+        number, self.band = map(int, url.split("/"))
+        self.source, self.resampling = sources[number], resampling.name
+        self.grid = GeoBox(spec.shape, spec.transform, spec.epsg)
+        self.dtype, self.fill_value = settings["dtype"], settings["fill_value"]
+
+    def read(self, window: Any, **_: Any) -> np.ndarray:
+        place = Window(int(window.row_off), int(window.col_off), int(window.height), int(window.width))
+        [values] = read_values([*filter(None, [self.source.settled()[self.band]])], self.grid, place, self.resampling)
+        return np.where(np.isnan(values), self.fill_value, values).astype(self.dtype)
+
+    def close(self) -> None:
+        """Nothing is held open."""

@@ -1,0 +1,30 @@
+"""Arithmetic over bands, as plain data that hashes and pickles."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+Formula = tuple[Any, ...]
+"""`("band", name)`, `("number", value)`, or an operator or function followed by its arguments."""
+
+FUNCTIONS = {"abs": 1, "exp": 1, "log": 1, "log10": 1, "sqrt": 1, "min": 2, "max": 2}  # and their numbers of arguments
+
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "**": operator.pow}
+
+
+def bands_in(formula: Formula) -> list[str]:
+    kind, *arguments = formula
+    if kind in ("band", "number"):
+        return arguments if kind == "band" else []
+    return list(dict.fromkeys(band for argument in arguments for band in bands_in(argument)))
+
+
+def evaluate(formula: Formula, bands: Mapping[str, Any], arrays: Any) -> Any:
+    """A formula's value, computed with `arrays`, which is NumPy or `jax.numpy`."""
+    kind, *arguments = formula
+    if kind in ("band", "number"):
+        return bands[arguments[0]] if kind == "band" else arrays.float32(arguments[0])
+    values = [evaluate(argument, bands, arrays) for argument in arguments]
+    if kind == "**" and arguments[1] in [("number", 2.0), ("number", 3.0)]:
+        values[1] = int(arguments[1][1])  # multiplied out, and not left to a logarithm
+    return (_OPERATORS.get(kind) or getattr(arrays, {"min": "minimum", "max": "maximum"}.get(kind, kind)))(*values)
