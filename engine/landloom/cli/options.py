@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, echo
 
+from landloom.lists import split_list as split_list
+
 if TYPE_CHECKING:
     from landloom.plan import Plan
 
@@ -15,18 +17,6 @@ Workers = Annotated[str | None, Option(metavar="N", help="Workers to use, or MIN
 DryRun = Annotated[bool, Option("--dry-run", help="Show what the job would read, write and hold, and stop.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a Zarr store that was made with other settings.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-
-
-def split_list(text: str) -> list[str]:
-    """The entries of `a,b,c`. A comma inside brackets belongs to its entry."""
-    entries, depth = [""], 0
-    for character in text:
-        depth += (character == "(") - (character == ")")
-        if character == "," and depth == 0:
-            entries.append("")
-        else:
-            entries[-1] += character
-    return [entry.strip() for entry in entries if entry.strip()]
 
 
 def run_job(plan: "Plan", out: str, cluster: str | None, workers: str | None, dry_run: bool, overwrite: bool) -> None:
