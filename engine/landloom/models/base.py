@@ -241,7 +241,7 @@ class Model(ABC):
         return pd.Series(values, pd.Index(self.features, name="feature"), float, name)
 
     def _check_choice(self, name: str, choices: Collection[Any]) -> None:
-        if getattr(self, name) not in choices:
+        if getattr(self, name) not in list(choices):
             raise unknown(name, getattr(self, name), choices)
 
     def _check_positive(self, *names: str, whole: bool = False) -> None:

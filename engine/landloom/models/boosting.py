@@ -43,6 +43,8 @@ class XGBoost(Model):
         super().__post_init__()
         self._check_positive("trees", "depth", whole=True)
         self._check_positive("rate")
+        if not isinstance(self.params, dict):
+            raise InputError(f'params={self.params!r} must name XGBoost\'s parameters, as {{"gamma": 1}} does.')
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_loaded": (None, None)}  # `weights` holds the same trees

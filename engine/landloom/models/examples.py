@@ -13,13 +13,12 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from landloom.errors import InputError, unknown
-from landloom.models.schema import TASKS, Label, Schema
+from landloom.models.schema import MOST_CLASSES, TASKS, Label, Schema
 from landloom.splits import column, label_groups
 
 log = logging.getLogger("landloom")
 
 FEWEST_ROWS = 8
-MOST_CLASSES = 1000
 MOST_CODES = 50  # whole numbers with more values than this are measurements, unless the user says otherwise
 _NO_FEATURE = re.compile(
     r"x|y|lon|lng|long|longitude|lat|latitude|easting|northing|row|col|time|date|year|count(_m\d\d)?|fold|spatial_ref"
@@ -96,6 +95,9 @@ def read_examples(
     settings = table.attrs.get("landloom", {}).get("settings", {})
     schema = Schema(features=features, feature_settings=settings, target=target, task=task, classes=classes)
     held = None if validation is None else _read_validation(table, validation, complete)
+    if task == "classes" and (colors := table.attrs.get("landloom", {}).get("colors", {}).get(target)):
+        named = {str(label) for label in classes}  # a legend may have classes that no row has
+        schema = schema.coloured({label: color for label, color in colors.items() if str(label) in named})
     return Examples(schema, table if complete.all() else table[complete], x[complete], y, held)
 
 
@@ -187,7 +189,7 @@ def _read_target(table: pd.DataFrame, target: Any, task: str | None) -> tuple[np
     if task == "values":
         return numbers(table, [target], float)[:, 0], []
     if task == "classes":
-        return _read_classes(table[target])
+        return read_classes(table[target])
     shares = numbers(table, target, float)
     if (shares < 0).any():
         raise InputError(f"Fractions cannot be negative, but {', '.join(target)} go down to {np.nanmin(shares):g}.")
@@ -195,7 +197,7 @@ def _read_target(table: pd.DataFrame, target: Any, task: str | None) -> tuple[np
         return shares / shares.sum(axis=1, keepdims=True), list(target)
 
 
-def _read_classes(given: pd.Series) -> tuple[np.ndarray, list[Label]]:
+def read_classes(given: pd.Series) -> tuple[np.ndarray, list[Label]]:
     """Each row's index among the sorted labels, or NaN. Labels that differ only in case or spacing are one."""
     counts = given.value_counts()
     if len(counts) > MOST_CLASSES:

@@ -11,6 +11,7 @@ from landloom.errors import InputError, unknown
 
 Label = str | int | float | bool
 
+MOST_CLASSES = 1000
 TASKS = ("values", "classes", "fractions")
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and then others for longer legends.
 _COLOURS = (
@@ -45,7 +46,7 @@ class Schema:
 
     def coloured(self, colors: Mapping[Any, str]) -> Self:
         """This schema with the given colours for some or all classes."""
-        chosen = _default_colours(len(self.classes))
+        chosen = list(self.colors) or _default_colours(len(self.classes))
         for label, color in colors.items():
             if not re.fullmatch("#[0-9a-fA-F]{6}", str(color)):
                 raise InputError(f"The colour {color!r} of {label!r} must be written as #rrggbb, such as #228b22.")
