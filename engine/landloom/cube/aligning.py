@@ -127,7 +127,8 @@ def align(
     rules, variables, judged = {}, {}, {}
     for layer, variable in plan.variables.items():
         how = asked.get(layer) or (_default_method(plan, layer, grid) if moved else "nearest")
-        if layer not in asked and how != "nearest" and peeking.is_unexplained_integer(variable):
+        in_doubt = how == "mode" or (how == "mean" and peeking.is_integer(variable))
+        if layer not in asked and in_doubt and "flag_values" not in variable.attrs:
             judged[layer] = str(how)
         for method in [how] if isinstance(how, str) else how:
             if method == "fractions":

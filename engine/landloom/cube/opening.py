@@ -1,6 +1,7 @@
 """`open`: a landloom store, any other Zarr, a NetCDF file or a GeoTIFF as a lazy cube."""
 
 import os
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
@@ -42,9 +43,10 @@ def open(
     """A raster as a lazy cube: float32 in physical units, NaN where missing, north up, with its CRS.
 
     Args:
-        location: A Zarr store, NetCDF file, GeoTIFF or JPEG 2000 file, as a path or any fsspec URL. A layer is named
-            after its variable, its band description or else the file. Bands named after dates, months or years
-            become one layer with a `time`, `month` or `year` dimension.
+        location: A Zarr store, NetCDF file, GeoTIFF or JPEG 2000 file, as a path or any fsspec URL, or a collection
+            that is one Zarr store, such as "planetary-computer/terraclimate". A layer is named after its variable,
+            its band description or else the file. Bands named after dates, months or years become one layer with a
+            `time`, `month` or `year` dimension.
         variables: The layers to keep. Default: all.
         bbox: West, south, east and north in degrees, to keep only the pixels that touch that box.
         time: The dates to keep, such as "2023" or "1991-01/2020-12", the end included.
@@ -70,6 +72,11 @@ def plan_raster(
 ) -> Plan:
     """The plan behind `open`."""
     url = absolute(location).rstrip("/")
+    if url.endswith(".json") or (re.fullmatch(r"[\w-]+/[\w-]+", os.fspath(location)) and not os.path.exists(url)):
+        from landloom.catalog.datasets import collection_store
+
+        if found := collection_store(location):
+            url, storage_options = found[0], {**found[1], **(storage_options or {})}
     plan = _plan(url, storage_options, unfinished)
     if not plan.variables:
         raise InputError(f"{url} holds no raster. Its arrays need dimensions such as y and x, or lat and lon.")
@@ -101,10 +108,9 @@ def _plan(url: str, options: Options, unfinished: bool) -> Plan:
     path = _path(url)
     suffix = path.suffix.lower()
     if os.path.isdir(url) if is_local(url) else suffix not in (*NETCDF_SUFFIXES, *IMAGE_SUFFIXES):
-        record = _record(url, options, unfinished)
         reader = ChunkReader(url, options)
         if listing := list_store(reader):
-            return _plan_store(reader, listing, record)
+            return _plan_store(reader, listing, _record(url, options, unfinished))
         if is_local(url) or suffix == ".zarr":
             raise InputError(f"There is no Zarr store at {url}. Give a store, or a raster file such as a GeoTIFF.")
     stamp = file_stamp(url, options)

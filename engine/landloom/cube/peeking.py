@@ -21,19 +21,24 @@ def tiles(plan: Plan) -> list[Window]:
     return [tile.overlap(whole) or tile for _, tile in whole.blocks(plan.tile, plan.tile)]
 
 
-def is_unexplained_integer(variable: Variable) -> bool:
-    """Whether a layer was stored as whole numbers, with no scale, units or legend."""
-    whole = "source_dtype" in variable.attrs or np.dtype(variable.dtype).kind in "biu"
-    return whole and "flag_values" not in variable.attrs and variable.attrs.get("units") in (None, "", "1")
+def is_integer(variable: Variable) -> bool:
+    """Whether a layer was stored as whole numbers, with no scale."""
+    return "source_dtype" in variable.attrs or np.dtype(variable.dtype).kind in "biu"
 
 
-def is_classes(plan: Plan, name: str) -> bool:
-    """Whether a layer holds class codes. For unexplained integers, a look at a few tiles decides."""
+def is_classes(plan: Plan, name: str, *, suspected: bool = False) -> bool:
+    """Whether a layer holds class codes. With no legend, a look at a few tiles decides.
+
+    That look is taken at unexplained integers, and at floats that are `suspected` or alone in a file.
+    """
     variable = plan.variables[name]
-    if not is_unexplained_integer(variable):
+    if "flag_values" in variable.attrs or variable.attrs.get("units") not in (None, "", "1"):
         return "flag_values" in variable.attrs
+    if not (suspected or is_integer(variable) or ("open" in plan.settings and len(plan.variables) == 1)):
+        return False
     values = _peek(plan, name)
-    return len(np.unique(values)) <= min(FEW_VALUES, len(values) // 2)
+    few = len(np.unique(values)) <= min(FEW_VALUES, len(values) // 2)
+    return few and not (values % 1).any() and (len(values) > 0 or is_integer(variable))
 
 
 def is_decibels(plan: Plan, name: str) -> bool:

@@ -142,7 +142,7 @@ def _cadence(dates: np.ndarray, period: str) -> str:
         return period
     if len(dates) == 1:
         return "once"
-    if gaps.all():
+    if gaps.all() and not period.endswith(("day", "days")):
         return "year" if yearly else "season" if seasonal and len(dates) > 2 and (gaps == 3).all() else "month"
     days = dates.astype("M8[D]").tolist()
     dated, counted = ({day.strftime(spelling) for day in days} for spelling in ("%m%d", "%j"))

@@ -61,7 +61,8 @@ def as_plan(cube: "xr.Dataset | xr.DataArray | Plan") -> Plan:
     if isinstance(dataset, xr.Dataset) and (plan := plan_of(dataset)):
         return plan
     standard = standardise(cube)
-    return ArrayPlan(cube=standard, **describe(standard, measured=False))
+    sizes = (layer.data.chunksize[-2:] for layer in standard.values() if layer.chunks and layer.dims[-2:] == ("y", "x"))
+    return ArrayPlan(cube=standard, chunk=next(sizes, None), **describe(standard, measured=False))
 
 
 def standardise(cube: "xr.Dataset | xr.DataArray") -> "xr.Dataset":

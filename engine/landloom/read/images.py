@@ -27,10 +27,11 @@ class ImagePlan(SeriesPlan):
 
     bands: dict[str, list[Asset]]
     stamp: str | None
+    placement: GeoBox | None  # the grid, if the file itself has a CRS
 
     def series_task(self, steps: Sequence[int], window: Window, names: Sequence[str]) -> SeriesTask:
         assets = [self.bands[name][step] for step in steps for name in names]
-        return partial(_read, assets, {name: self.variables[name] for name in names}, self.grid, window)
+        return partial(_read, assets, {name: self.variables[name] for name in names}, self.placement, window)
 
     def fingerprint(self, step: int, window: Window) -> str | None:
         assets = [self.bands[name][step] for name in self.variables]
@@ -40,9 +41,18 @@ class ImagePlan(SeriesPlan):
         return Cost(self.pixel_bytes * window.size, self.pixel_bytes * window.size)
 
 
-def _read(assets: list[Asset], variables: dict[str, Variable], grid: GeoBox, window: Window) -> list[Pixels]:
-    values = read_values(assets, grid, window).reshape(-1, len(variables), *window.shape)
-    return [dict(zip(variables, map(conventions.as_stored, step, variables.values()), strict=True)) for step in values]
+def _read(assets: list[Asset], variables: dict[str, Variable], grid: GeoBox | None, window: Window) -> list[Pixels]:
+    values = _read_unplaced(assets, window) if grid is None else read_values(assets, grid, window)
+    steps = values.reshape(-1, len(variables), *window.shape)
+    return [dict(zip(variables, map(conventions.as_stored, step, variables.values()), strict=True)) for step in steps]
+
+
+def _read_unplaced(assets: list[Asset], window: Window) -> np.ndarray:
+    """The pixels of a file with no CRS, which can only be read as they lie."""
+    with open_dataset(assets[0].href, assets[0].access) as file:
+        extent = [(part.start, part.stop) for part in window.slices]
+        planes = file.read([asset.band for asset in assets], window=extent, masked=True, out_dtype="float32")
+    return np.stack([p * a.scale + a.offset for p, a in zip(planes.filled(np.nan), assets, strict=True)])
 
 
 def plan_image(url: str, stem: str, stamp: str | None, access: Access) -> ImagePlan:
@@ -52,6 +62,7 @@ def plan_image(url: str, stem: str, stamp: str | None, access: Access) -> ImageP
         labels = [file.descriptions[n - 1] or file.tags(n).get("DESCRIPTION") for n in numbers]
         axis = conventions.band_axis(labels)
         described = [_band(file, n, Asset(url, n, access=access)) for n in numbers]
+        chunk = file.block_shapes[0] if file.block_shapes[0][1] < file.width else None
         if file.driver == "VRT":  # it does not change when the files behind it do
             stamp = None
     if axis is None:
@@ -66,7 +77,7 @@ def plan_image(url: str, stem: str, stamp: str | None, access: Access) -> ImageP
         coords = {step_dim: Coordinate((step_dim,), axis[1][order])}
     return ImagePlan(
         grid=grid, variables=variables, coords=coords, step_dim=step_dim, remote=not is_local(url),
-        separable=len(bands) == 1, bands=bands, stamp=stamp,
+        separable=len(bands) == 1, bands=bands, stamp=stamp, placement=grid if grid.crs else None, chunk=chunk,
     )  # fmt: skip
 
 
@@ -78,9 +89,11 @@ def _grid(file: Any, url: str) -> GeoBox:
         raise InputError(f"{url} is placed by control points, not on a grid. Warp it first, for example with gdalwarp.")
     grid = GeoBox(file.shape, file.transform, file.crs.to_wkt() if file.crs else None)
     t, box = grid.affine, grid.boundingbox
+    if grid.crs is None:
+        return grid
     if t.b or t.d:
         grid = GeoBox.from_bbox(box, resolution=abs(t.determinant) ** 0.5, tight=True)
-    elif t.a < 0 or (t.e > 0 and not t.is_identity):
+    elif t.a < 0 or t.e > 0:
         grid = GeoBox(grid.shape, Affine(abs(t.a), 0, box.left, 0, -abs(t.e), box.top), grid.crs)
     if grid.crs and grid.crs.geographic and (wrapped := conventions.wrapped_longitudes(centres(grid)["x"])):
         t = grid.affine

@@ -16,6 +16,8 @@ SeriesTask = Callable[[], list[Pixels]]
 class SeriesPlan(Plan):
     """A plan whose steps are cheaper together. Variables without the step dimension may be asked for at any step."""
 
+    chunk: tuple[int, int] | None = None  # the height and width of what is read as a whole, if not a tile
+
     @abstractmethod
     def series_task(self, steps: Sequence[int], window: Window, names: Sequence[str]) -> SeriesTask: ...
 

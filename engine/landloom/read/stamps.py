@@ -5,7 +5,7 @@ from typing import Any
 
 from landloom.errors import InputError, ReadError
 from landloom.read.locations import filesystem
-from landloom.read.retries import retrying
+from landloom.read.retries import retrying, status_of
 
 # As the local, S3, Google, Azure, HTTP and memory file systems call them.
 _VERSION_KEYS = (
@@ -31,11 +31,19 @@ def file_stamp(url: str, options: Mapping[str, Any] | None) -> str | None:
     fs, path = filesystem(url, options)
     fs.invalidate_cache()
     try:
-        return stamp(retrying(lambda: fs.info(path)))
+        return stamp(retrying(lambda: _info(fs, path)))
     except FileNotFoundError:
         raise InputError(f"There is nothing at {url}. Check the spelling, and the keys if it is private.") from None
     except Exception as error:
         raise ReadError(f"Cannot read {url}: {error}") from None
+
+
+def _info(fs: Any, path: str) -> Mapping[str, Any]:
+    try:
+        return fs.info(path)
+    except FileNotFoundError as error:  # over HTTP, fsspec reports every failure as this
+        cause = error.__cause__
+        raise (cause if path.startswith("http") and cause and status_of(cause) != 404 else error) from None
 
 
 def folder_stamps(url: str, options: Mapping[str, Any] | None) -> dict[str, str | None] | None:

@@ -215,6 +215,7 @@ def plan_zarr(reader: ChunkReader, listing: Listing, *, measured: bool) -> ZarrP
         attrs=conventions.described(listing.attrs),
         remote=not is_local(reader.url),
         separable=True,
+        chunk=next(iter(layers.values())).array.chunks[-2:],  # type: ignore[arg-type]
         reader=reader,
         layers=layers,
     )
