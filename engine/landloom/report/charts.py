@@ -80,7 +80,7 @@ def footprints(scenes: Any, *, title: str | None = None, ax: Axes | None = None)
     rings, area = _outlines(shapes), _outlines([] if scenes.area is None else [scenes.area])
     lon = np.concatenate(rings + area)[:, 0]
     if np.ptp(lon % 360) < np.ptp(lon) - 1:  # scenes on both sides of the antimeridian
-        rings, area = ([ring + [360 * (ring[:, 0].mean() < 0), 0] for ring in part] for part in (rings, area))
+        rings, area = ([ring + np.array([360, 0]) * (ring[:, 0].mean() < 0) for ring in part] for part in (rings, area))
     ax = axes_for(ax, (6.0, 4.8))
     shade = (ACCENT, float(np.clip(1 / len(shapes), 0.008, 0.15)))
     ax.add_collection(PolyCollection(rings, facecolors=[shade], edgecolors=[(ACCENT, 0.6)], linewidths=0.7))

@@ -6,11 +6,17 @@ from typing import Any
 import numpy as np
 import shapely
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from odc.geo.geobox import GeoBox
 
 from landloom.report.canvas import BLANK, INK, LINE
+
+
+def in_degrees(grid: GeoBox) -> bool:
+    return grid.crs is not None and grid.crs.geographic
 
 
 def stretch_of(grid: GeoBox) -> float:
@@ -45,7 +51,7 @@ def frame(ax: Axes, grid: GeoBox, *, ticks: bool = True) -> None:
     (left, top), (right, bottom) = grid.affine * (0, 0), grid.affine * (grid.width, grid.height)
     ax.set(xlim=(left, right), ylim=(bottom, top), facecolor=BLANK)
     ax.spines[:].set(visible=True, color=LINE, linewidth=0.6)
-    if ticks and grid.crs is not None and grid.crs.geographic:
+    if ticks and in_degrees(grid):
         mark_degrees(ax)
         return
     ax.set(xticks=[], yticks=[])
@@ -67,7 +73,7 @@ def degrees(value: float, signs: str) -> str:
 
 def _aspect(grid: GeoBox) -> float:
     """A degree of longitude is shorter than one of latitude. Maps of much of the world are left as they are."""
-    if grid.crs is None or not grid.crs.geographic or grid.boundingbox.span_y > 60:
+    if not in_degrees(grid) or grid.boundingbox.span_y > 60:
         return 1.0
     return 1 / max(math.cos(math.radians((grid.affine * (0, grid.height / 2))[1])), 0.2)
 
@@ -89,10 +95,15 @@ def _scale_bar(ax: Axes, across: float) -> None:
         return
     power = 10 ** math.floor(math.log10(across / 4))
     length = max(step * power for step in (1, 2, 5) if step * power <= across / 4)
-    style = {"transform": ax.transAxes, "color": INK, "solid_capstyle": "butt"}
-    halo = [withStroke(linewidth=3.6, foreground="white", capstyle="projecting")]
-    ax.plot([0.04, 0.04 + length / across], [0.04, 0.04], linewidth=2, path_effects=halo, **style)
     text = f"{length / 1000:,g} km" if length >= 1000 else f"{length:g} m"
-    halo = [withStroke(linewidth=2, foreground="white")]
-    place = {"xycoords": "axes fraction", "xytext": (0, 4), "textcoords": "offset points"}
-    ax.annotate(text, (0.04, 0.04), size=8, color=INK, path_effects=halo, **place)  # type: ignore[arg-type]
+    style = {
+        "color": INK,
+        "pad": 0.35,
+        "borderpad": 0.5,
+        "sep": 2,
+        "label_top": True,
+        "fontproperties": FontProperties(size=7.5),
+    }
+    bar = AnchoredSizeBar(ax.transAxes, length / across, text, "lower left", **style)
+    bar.patch.set(facecolor=("white", 0.8), edgecolor="none")
+    ax.add_artist(bar)

@@ -17,7 +17,7 @@ from landloom.errors import InputError, unknown
 from landloom.plan import Plan
 from landloom.report import legends
 from landloom.report.canvas import INK, LINE, SOFT, axes_for, figure, finish, plain
-from landloom.report.frames import draw_image, draw_points, frame, map_size, stretch_of
+from landloom.report.frames import draw_image, draw_points, frame, in_degrees, map_size, stretch_of
 from landloom.report.legends import Class
 from landloom.report.reduced import SIZE, Plane, choose_variable, planes_of, reduce
 
@@ -99,22 +99,32 @@ def classes(
     at: Any = None,
     names: Mapping[int, str] | None = None,
     colors: Mapping[Any, Any] | None = None,
-    legend: bool = True,
+    legend: bool | str = True,
     points: Any = None,
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """A class map with its legend. Names and colours are the layer's own, unless given.
 
-    `names` go by class code, and `colors` by code or name. The other arguments are those of `map`.
+    `names` go by class code, and `colors` by code or name. `legend` is True, False or "below". The other arguments
+    are those of `map`.
     """
     plan = plan_any(raster)
     plane = planes_of(plan, choose_variable(plan, variable), at)[0]
     [values], grid = reduce(plan, [plane])
     key = _key(plan, plane.name, values, names or {}, colors or {})
-    ax = axes_for(ax, map_size(grid, beside=1.6))
+    ax = axes_for(ax, map_size(grid, beside=0 if legend == "below" else 1.6))
     draw_image(ax, paint(values, key), grid)
-    if legend:
+    if legend == "below":
+        _legend(
+            ax,
+            key,
+            loc="upper left",
+            bbox_to_anchor=(0, -0.08 if in_degrees(plan.grid) else 0),
+            borderaxespad=0,
+            ncols=3,
+        )
+    elif legend:
         _legend(ax, key, loc="upper left", bbox_to_anchor=(1.02, 1), borderaxespad=0, ncols=-(-len(key) // 18) or 1)
     return _complete(ax, plan, points, _title(plan, plane) if title is None else title)
 
