@@ -18,7 +18,7 @@ import imagecodecs
 import numpy as np
 import pandas as pd
 import zarr
-from harness import LANDLOOM, PEERS, Result, time_call, time_process
+from harness import LANDLOOM, PEERS, REPEATS, Result, time_call, time_process
 from minisom import MiniSom
 from sklearn import ensemble, neural_network, svm
 from threadpoolctl import threadpool_limits
@@ -46,11 +46,12 @@ class Case:
     peers: dict[str, tuple[Callable, float]]  # by their names in peers/predict.py: how to make each, and the target
     target: str | None = None
     rows: int = 5000
+    repeats: int = REPEATS  # fewer where the peer takes minutes
     routes: list[str] = field(default_factory=lambda: ["command"])
 
 
 def as_scikit_learn(model, table):
-    """The same layers in an MLPRegressor, with the scaling folded into the weights so that it costs the peer nothing."""
+    """The same layers in an MLPRegressor. The scaling is folded into the weights, so it costs the peer nothing."""
     w, name = model.weights, "layer" if model.kind == "mlp" else "encoder"
     count = len(model.hidden) + 1
     coefs, biases = ([w[f"{name}.{n}.{part}"].T for n in range(count)] for part in ("weight", "bias"))
@@ -86,22 +87,26 @@ def as_forest(model, table):
 
 def every_case():
     raw = {"scaling": "none", "clip": None}  # the peers do not scale
-    network = {"scikit-learn": (as_scikit_learn, 2)}
     both = ["command", "Python"]
     return [
-        Case("MLP 18-37-1", models.MLP(37, activation="tanh", epochs=5), PLAIN, 6144, network, "value", routes=both),
-        Case("MLP 18-64-64-1", models.MLP((64, 64), epochs=5), PLAIN, 6144, {"scikit-learn": (as_scikit_learn, 1.5)}, "value"),
+        Case("MLP 18-37-1", models.MLP(37, activation="tanh", epochs=5), PLAIN, 6144,
+             {"scikit-learn": (as_scikit_learn, 2)}, "value", routes=both),
+        Case("MLP 18-64-64-1", models.MLP((64, 64), epochs=5), PLAIN, 6144,
+             {"scikit-learn": (as_scikit_learn, 1.5)}, "value"),
         Case("Autoencoder 36-128-64-3", models.Autoencoder(epochs=2, **raw), MONTHLY, 5000,
              {"scikit-learn": (as_scikit_learn, 1.5), "NumPy autoencoder": (as_arrays, 2)}, routes=both),
         Case("Convolutional autoencoder", models.ConvAutoencoder(epochs=2, **raw), MONTHLY, 5000,
              {"NumPy conv-autoencoder": (as_arrays, 2)}),
         Case("SOM of 256 units", models.SOM((16, 16), **raw), PLAIN, 6144,
              {"MiniSom": (as_minisom, 10), "NumPy som": (as_arrays, 2)}, routes=both),
-        Case("Climate network", models.ClimateNet(epochs=2), MONTHLY, 3000, {"NumPy climate-net": (as_arrays, 2)}, "cover"),
+        Case("Climate network", models.ClimateNet(epochs=2), MONTHLY, 3000,
+             {"NumPy climate-net": (as_arrays, 2)}, "cover"),
         Case("One-class SVM of 1,200 vectors", models.OneClassSVM(**raw), PLAIN[:2], 4096,
-             {"scikit-learn score": (as_svm, 25)}, rows=12_000),
-        Case("XGBoost, 200 trees", models.XGBoost(), PLAIN, 3000, {"XGBoost": (lambda model, _: model.booster, 1)}, "value"),
-        Case("Forest, 100 trees", models.Forest(100), PLAIN, 2048, {"scikit-learn": (as_forest, 1)}, "value"),
+             {"scikit-learn score": (as_svm, 25)}, rows=12_000, repeats=1),
+        Case("XGBoost, 200 trees", models.XGBoost(), PLAIN, 3000,
+             {"XGBoost": (lambda model, _: model.booster, 1)}, "value"),
+        Case("Forest, 100 trees", models.Forest(100), PLAIN, 2048,
+             {"scikit-learn": (as_forest, 1)}, "value"),
     ]  # fmt: skip
 
 
@@ -109,24 +114,22 @@ def cases(work: Path, quick: bool, words=()) -> Iterator[Result]:
     for case in every_case():
         if not words or any(word in case.name for word in words):
             for size in [300] if quick else [SMALL, case.size]:
-                yield from compare(case, size, work, quick)
+                yield from compare(case, size, work, 1 if quick else case.repeats)
 
 
-def compare(case, size, work, quick):
+def compare(case, size, work, repeats):
     cube, ours, theirs = make_cube(work, case.features, size), work / "ours.zarr", work / "theirs.zarr"
     table = training_rows(case)
     model = case.model.fit(table, case.target, case.features)
     model.save(work / "model")
     commands = {"command": [*LANDLOOM, "predict"], "Python": [sys.executable, "-c", SCRIPT]}
-    timings = {route: timed([*commands[route], work / "model", cube, ours], ours, quick) for route in case.routes}
+    timings = {route: timed([*commands[route], work / "model", cube, ours], ours, repeats) for route in case.routes}
     pixels = int(np.isfinite(zarr.open_array(cube / case.features[0])[:]).sum())
     floor = codec_floor(cube, ours)
     for name, (convert, target) in case.peers.items():
         with warnings.catch_warnings(action="ignore"):
             (work / "peer.pickle").write_bytes(pickle.dumps((name, case.features, convert(model, table))))
-        peer = timed(
-            [*PEER, "run", cube, theirs, work / "peer.pickle"], theirs, quick or size > SMALL and "SVM" in case.name
-        )
+        peer = timed([*PEER, "run", cube, theirs, work / "peer.pickle"], theirs, repeats)
         check_agreement(model, ours, theirs)
         for route, timing in timings.items():
             notes = {"Mpx/s": pixels / timing.seconds / 1e6, "decode and encode, s": floor}
@@ -153,9 +156,8 @@ def training_rows(case):
     )
 
 
-def timed(command, out, once):
-    options = {"repeats": 1} if once else {}
-    return time_process(command, before=lambda: shutil.rmtree(out, ignore_errors=True), **options)
+def timed(command, out, repeats):
+    return time_process(command, before=lambda: shutil.rmtree(out, ignore_errors=True), repeats=repeats)
 
 
 def check_agreement(model, ours, theirs):

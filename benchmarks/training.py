@@ -7,6 +7,7 @@ never does, its best run is, and the notes show both qualities. landloom's time 
 import sys
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -68,7 +69,7 @@ def race(case, fit, quality, peer, fit_peer, peer_quality, efforts):
     )
 
 
-def supervised(name, model, make, rows, peer, make_peer, efforts):
+def supervised(name, model, make, rows, peer, make_peer, setting, efforts):
     x, y, x_new, y_new = make(rows)
     judge = metrics.r2_score if make is friedman else metrics.accuracy_score
     table = frame(x).assign(target=y if make is friedman else pd.Categorical(y))
@@ -77,7 +78,7 @@ def supervised(name, model, make, rows, peer, make_peer, efforts):
         lambda: model.fit(table, "target", table.columns[:-1]),
         lambda fitted: judge(y_new, fitted.predict(frame(x_new))),
         peer,
-        lambda effort: make_peer(effort).fit(x, y),
+        lambda effort: make_peer(**{setting: effort}).fit(x, y),
         lambda fitted: judge(y_new, fitted.predict(x_new)),
         efforts,
     )
@@ -130,42 +131,19 @@ def cases(work: Path, quick: bool) -> Iterator[Result]:
         shared = {"hidden_layer_sizes": [64], "random_state": 0, "tol": 0}
         shared |= {"solver": "lbfgs", "alpha": 0.3} if small else {"learning_rate_init": 0.005}
         for name, make, network in [
-            ("an MLP for values", friedman, neural_network.MLPRegressor),
-            ("an MLP for classes", clusters, neural_network.MLPClassifier),
+            ("an MLP for values", friedman, partial(neural_network.MLPRegressor, **shared)),
+            ("an MLP for classes", clusters, partial(neural_network.MLPClassifier, **shared)),
         ]:
-            yield supervised(
-                name, models.MLP(), make, rows, "scikit-learn", lambda n: network(max_iter=n, **shared), efforts
-            )  # noqa: B023
+            yield supervised(name, models.MLP(), make, rows, "scikit-learn", network, "max_iter", efforts)
         yield autoencoder(rows)
         yield som(rows)
     # Both sides run the same library with the same settings here, so these show only what landloom adds around it.
     rows, threads = 300 if quick else 20_000, limits.threads()
-    forest = {"n_jobs": threads, "random_state": 0}
-    yield supervised(
-        "a forest",
-        models.Forest(),
-        clusters,
-        rows,
-        "scikit-learn",
-        lambda n: ensemble.RandomForestClassifier(n, **forest),
-        [200],
-    )
-    boosting = {
-        "learning_rate": 0.1,
-        "subsample": 0.7,
-        "colsample_bynode": 1 / 3,
-        "min_child_weight": 3,
-        "n_jobs": threads,
-    }
-    yield supervised(
-        "XGBoost",
-        models.XGBoost(rate=0.1),
-        friedman,
-        rows,
-        "XGBoost",
-        lambda n: xgboost.XGBRegressor(n_estimators=n, **boosting),
-        [200],
-    )
+    forest = partial(ensemble.RandomForestClassifier, n_jobs=threads, random_state=0)
+    yield supervised("a forest", models.Forest(), clusters, rows, "scikit-learn", forest, "n_estimators", [200])
+    settings = {"learning_rate": 0.1, "subsample": 0.7, "colsample_bynode": 1 / 3, "min_child_weight": 3}
+    boosted = partial(xgboost.XGBRegressor, n_jobs=threads, **settings)
+    yield supervised("XGBoost", models.XGBoost(rate=0.1), friedman, rows, "XGBoost", boosted, "n_estimators", [200])
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ class Folds:
     about: str
     places: np.ndarray | None = None
     buffer: float = 0.0
+    random: bool = False  # the groups are only rows or polygons
 
     def __len__(self) -> int:
         return int(self.fold.max()) + 1
@@ -46,7 +47,7 @@ class Folds:
 
 @dataclass(frozen=True)
 class Split:
-    """How to hold rows out. Rows that share a `label_id`, such as a polygon's pixels, stay together but for "year".
+    """How to hold rows out. Blocks and random folds keep together the rows of a `label_id`: a polygon's pixels.
 
     by: "blocks", "group", "year" or "random", or the name of a column of groups. By default blocks where the table has
         coordinates, and otherwise random.
@@ -111,7 +112,7 @@ class Split:
         about = f"{count} folds of {len(names):,} {what}"
         about += f", with a buffer of {ground.length(buffer)}" if ground and buffer else ""
         fold = _deal(np.bincount(index), count, np.random.default_rng(self.seed))[index]
-        return Folds(fold, groups, about, ground.places if ground else None, buffer)
+        return Folds(fold, groups, about, ground.places if ground else None, buffer, groups is labels)
 
 
 def column(table: pd.DataFrame, name: str, what: str = "column") -> str:

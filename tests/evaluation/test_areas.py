@@ -6,10 +6,10 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 from odc.geo.xr import xr_coords
 from pyproj import Geod
-from support.learning import FEATURES, as_cube, plots
 
 import landloom as ll
 from landloom.evaluation import estimate_areas, olofsson
+from support.learning import FEATURES, as_cube, plots
 
 
 def test_the_worked_example_of_olofsson_and_others():

@@ -7,11 +7,11 @@ from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_val_predict
-from support.learning import FEATURES, ardakan, plots
 
 import landloom as ll
 from landloom.evaluation import Split, permutation_importance, sensitivity
-from landloom.models import Forest, Linear, OneClassSVM, XGBoost
+from landloom.models import MLP, Forest, Linear, OneClassSVM, XGBoost
+from support.learning import FEATURES, ardakan, plots
 
 
 def test_held_out_predictions_match_scikit_learns():
@@ -53,6 +53,11 @@ def test_a_class_that_only_the_test_fold_has_is_counted_as_missed(model):
     assert result.scores.by_class.loc["bog", ["rows", "recall"]].tolist() == [10, 0]
     assert result["accuracy"] > 0.7 > result.baseline["accuracy"]
     json.dumps(result.to_dict(), allow_nan=False)
+
+
+@pytest.mark.parametrize("model", [Linear(), MLP(4), Forest(5), XGBoost(5)], ids=lambda m: m.kind)
+def test_a_fold_that_trains_on_one_class_predicts_it(model):
+    assert ll.evaluate(model, plots(60).assign(side=lambda t: t.wet), "wet", FEATURES, group="side")["accuracy"] == 0
 
 
 def test_fractions_and_one_class_models_can_be_scored():

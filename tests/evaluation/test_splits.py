@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
-from support.learning import plots
 
 import landloom as ll
 from landloom.evaluation import Split
+from support.learning import plots
 
 
 @given(seed=st.integers(0, 99), by=st.sampled_from(["blocks", "random"]), folds=st.integers(2, 7))

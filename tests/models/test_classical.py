@@ -11,11 +11,11 @@ from scipy import stats
 from scipy.spatial.distance import cdist, pdist
 from sklearn import decomposition, ensemble, linear_model, svm
 from sklearn.preprocessing import RobustScaler, StandardScaler
-from support.learning import FEATURES, plots
 
 import landloom as ll
 from landloom.kernels import lattices
 from landloom.models import PCA, SOM, Forest, Linear, OneClassSOM, OneClassSVM, XGBoost
+from support.learning import FEATURES, plots
 
 
 @pytest.mark.parametrize("target", ["value", "kind", ["trees", "open"]], ids=str)

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 import pytest
-from support.learning import FEATURES, MONTHLY, as_cube, normals, plots
 
 import landloom as ll
 from landloom.models import KINDS, PCA, SOM, Chain, Forest, create
+from support.learning import FEATURES, MONTHLY, as_cube, normals, plots
 
 CASES = {
     "linear": ("value", {}),

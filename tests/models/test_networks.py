@@ -8,12 +8,12 @@ from scipy.optimize import approx_fprime, least_squares
 from scipy.signal import correlate2d
 from sklearn.metrics import r2_score
 from sklearn.neural_network import MLPRegressor
-from support.learning import FEATURES, MONTHLY, normals, plots
 
 import landloom as ll
 from landloom.kernels.backprop import Network
 from landloom.kernels.solvers import levenberg_marquardt, scaled_conjugate_gradient, well_determined
 from landloom.models import MLP, MLPARD, PCA, Autoencoder, ClimateNet, ConvAutoencoder, fit_all
+from support.learning import FEATURES, MONTHLY, normals, plots
 
 
 @given(

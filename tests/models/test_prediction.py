@@ -1,19 +1,23 @@
 """Maps, through Python and the command line."""
 
+import gc
 import json
 import subprocess
 import sys
+import tracemalloc
 
 import dask
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from support.learning import FEATURES, as_cube, plots
 
 import landloom as ll
+from landloom.clusters.sharing import pack
+from landloom.grid import Window
 from landloom.models import MLP, Forest, Linear, running
 from landloom.models.prediction import plan_prediction
+from support.learning import FEATURES, as_cube, plots
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +77,20 @@ def test_a_job_resumes_and_new_weights_redo_it(model, store, tmp_path):
         ll.write(ll.predict(Linear().fit(plots(), "value", FEATURES), store), out)
 
 
+def test_a_finished_task_leaves_no_pixels_behind(model, tmp_path):
+    ll.write(as_cube(plots(90_000), FEATURES, width=300), tmp_path / "features.zarr")
+    task = plan_prediction(model, tmp_path / "features.zarr").task(0, Window(0, 0, 300, 300), ["prediction"])
+    task()
+    gc.disable()  # a cycle of references would keep them until the next collection
+    tracemalloc.start()
+    try:
+        task()
+        assert tracemalloc.get_traced_memory()[0] < 4 * 90_000
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+
+
 def test_a_lazy_map_keeps_the_model_that_it_was_given(store):
     model = Linear()
     model.fit(plots(), "value", FEATURES)
@@ -97,9 +115,6 @@ def test_a_model_fills_gaps_as_in_training_and_maps_each_year():
 
 def test_tasks_on_a_cluster_carry_no_weights(store, tmp_path):
     from distributed import Client
-
-    from landloom.clusters.sharing import pack
-    from landloom.grid import Window
 
     forest = Forest(30).fit(plots(), "value", FEATURES)
     plan = plan_prediction(forest, store)

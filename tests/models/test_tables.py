@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support.learning import FEATURES, plots
 
 import landloom as ll
 from landloom.models import PCA, Forest, Linear, XGBoost
+from support.learning import FEATURES, plots
 
 
 def test_default_features_leave_out_places_ids_dates_and_counts():
@@ -43,6 +43,14 @@ def test_a_sampled_table_brings_its_features_and_their_settings():
 def test_the_target_tells_classes_from_values(labels, classes):
     table = plots().assign(label=pd.concat([pd.Series(labels)] * 300, ignore_index=True))
     assert Linear().examples(table, "label", FEATURES).schema.classes == classes
+
+
+def test_many_whole_numbers_are_classes_only_under_such_a_name():
+    table = plots().assign(height=np.arange(300) % 30, crop_code=np.arange(300) % 30)
+    assert [Linear().examples(table, name, FEATURES).schema.task for name in ("height", "crop_code")] == [
+        "values",
+        "classes",
+    ]
 
 
 def test_the_task_can_be_stated():

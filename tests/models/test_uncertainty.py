@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist, pdist
-from support.learning import FEATURES, ardakan, as_cube, plots
 
 import landloom as ll
 from landloom.evaluation import Split
 from landloom.models import MLP, PCA, Linear, XGBoost
+from support.learning import FEATURES, ardakan, as_cube, plots
 
 
 def uneven(rows, seed):

@@ -1,7 +1,7 @@
 """Areas of classes, corrected for a map's errors, with confidence intervals (Olofsson et al. 2014).
 
-Counting a map's pixels is biased by its errors. A reference sample, drawn at random within each mapped class or over the
-whole map, measures those errors.
+Counting a map's pixels is biased by its errors. A reference sample, drawn at random within each mapped class or over
+the whole map, measures those errors.
 """
 
 import logging

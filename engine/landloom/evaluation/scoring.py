@@ -106,7 +106,7 @@ def evaluate(
     observed, predicted, baseline = (_labelled(examples, y) for y in (examples.y, held.predicted, held.baseline))
     common: dict[str, Any] = {"task": schema.task, "positive": positive}
     pooled = common | {"groups": dealt.groups, "classes": schema.classes or None, "seed": seed}
-    by_fold = "random" in dealt.about or len(pd.unique(dealt.groups)) > MOST_GROUPS
+    by_fold = dealt.random or len(pd.unique(dealt.groups)) > MOST_GROUPS
     rises = None if held.importance is None else np.average(held.importance, axis=0, weights=np.bincount(dealt.fold))
     return Evaluation(
         model=model.kind,

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from landloom import limits
 from landloom.errors import InputError
 from landloom.models.base import Arrays, Model
+from landloom.models.threads import cores
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,7 +85,7 @@ class XGBoost(Model):
             "subsample": 0.7,
             "colsample_bynode": 1 / 3 if len(self.features) >= 6 else 1,
             "seed": self.seed,
-            "nthread": limits.threads() if examples.x.size > 100_000 else 1,
+            "nthread": cores() if examples.x.size > 100_000 else 1,
         }
         if self.schema.task != "classes":
             chosen["min_child_weight"] = min(3, len(examples) // 10)

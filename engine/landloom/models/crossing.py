@@ -1,20 +1,17 @@
 """Fitting many models at once, and judging them on rows that they never saw."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from landloom import limits
 from landloom.models.base import Model
 from landloom.models.examples import Examples
 from landloom.models.running import Runner
+from landloom.models.threads import in_threads
 from landloom.splits import Folds
 
-T = TypeVar("T")
 MOST_PERMUTED_ROWS = 2000
 
 
@@ -29,11 +26,6 @@ class HeldOut(NamedTuple):
 def fit_all(models: Sequence[Model], table: Any, *arguments: Any, **options: Any) -> list[Model]:
     """Fit several models to one table, on all cores. The other arguments are those of `Model.fit`."""
     return in_threads(lambda model: replace(model).fit(table, *arguments, **options), models)
-
-
-def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(limits.threads()) as pool:
-        return list(pool.map(function, items))
 
 
 def cross_predict(model: Model, examples: Examples, folds: Folds, importance: bool = False) -> HeldOut:

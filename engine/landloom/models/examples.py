@@ -19,7 +19,10 @@ from landloom.splits import column, label_groups
 log = logging.getLogger("landloom")
 
 FEWEST_ROWS = 8
-MOST_CODES = 50  # whole numbers with more values than this are measurements, unless the user says otherwise
+MOST_CODES = 20  # whole numbers with more values than this are amounts, unless their column is named like classes
+_LIKE_CLASSES = re.compile(
+    r"(.*[_ ])?(class|type|label|code|category|crop|land.?cover|lu?lc|lc)(e?s|_?id)?", re.IGNORECASE
+)
 _NO_FEATURE = re.compile(
     r"x|y|lon|lng|long|longitude|lat|latitude|easting|northing|row|col|time|date|year|count(_m\d\d)?|fold|spatial_ref"
     r"|index|unnamed: \d+|f?id|objectid|.*[_ ]id",
@@ -163,10 +166,10 @@ def choose_task(table: pd.DataFrame, target: str | list[str] | None, task: str |
     parsed = given if is_numeric_dtype(given) else pd.to_numeric(given.astype(str), errors="coerce").dropna()
     if len(parsed) < 0.8 * len(given):  # a few words among numbers are slips, which reading the values will name
         return "classes"
-    distinct = parsed.nunique()
-    if (parsed % 1 != 0).any() or distinct > min(MOST_CODES, max(2, len(parsed) / 4)):
+    distinct, named = parsed.nunique(), _LIKE_CLASSES.fullmatch(target)
+    if (parsed % 1 != 0).any() or distinct > min(MOST_CLASSES if named else MOST_CODES, max(2, len(parsed) / 4)):
         return "values"
-    if distinct > 2:
+    if distinct > 2 and not named:
         log.warning(
             "%r has %d whole values, taken as classes. If they are amounts, set the task to values.", target, distinct
         )

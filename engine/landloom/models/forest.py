@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from landloom import limits
 from landloom.errors import InputError
 from landloom.kernels.trees import forest_mean
 from landloom.models.base import Arrays, Model
+from landloom.models.threads import cores
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +61,7 @@ class Forest(Model):
             max_depth=self.depth,
             max_features=float(self.tried) if self.tried else "sqrt" if classes else 1 / 3,
             random_state=self.seed,
-            n_jobs=limits.threads() if examples.x.size > 20_000 else 1,
+            n_jobs=cores() if examples.x.size > 20_000 else 1,
         ).fit(examples.x, examples.y)
         self.summary["importance"] = forest.feature_importances_.tolist()
         arrays = _flatten([estimator.tree_ for estimator in forest.estimators_])

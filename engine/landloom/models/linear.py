@@ -107,7 +107,10 @@ class Linear(Model):
 
     def _logistic(self, examples: "Examples") -> tuple[np.ndarray, np.ndarray]:
         if self.stepwise:
-            raise InputError(f"Stepwise selection needs values, but the target holds {self.schema.task}. Turn it off.")
+            raise InputError(
+                f"Stepwise selection needs values, but the target holds {self.schema.task}. Turn it off, "
+                "or set the task to values."
+            )
         network = Network((len(self.features), self.schema.outputs), "linear", "softmax")
         flat, decay = np.zeros(network.size), network.decay(1)  # weights stay finite where classes separate completely
         *_, flat = flat, *islice(scaled_conjugate_gradient(network, flat, examples.x.T, examples.matrix.T, decay), 500)

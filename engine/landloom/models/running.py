@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -88,11 +88,11 @@ class Runner:
 
         def run(planes: list[np.ndarray]) -> Arrays:
             size = len(planes[0])
+            used = -(-size // strip)
             for index, plane in enumerate(planes):
-                block[:, index] = (plane if size == strips * strip else _padded(plane, strips * strip)).reshape(
-                    strips, -1
-                )
-            return {name: np.asarray(values)[..., :size] for name, values in function(self._weights, block).items()}
+                block[:used, index] = (_padded(plane, used * strip) if size % strip else plane).reshape(used, strip)
+            results = function(self._weights, block, used)
+            return {name: np.asarray(values)[..., :size] for name, values in results.items()}
 
         return strips * strip, run
 
@@ -149,14 +149,22 @@ def _layers(model: Model, weights: Arrays, pixels: Any, names: tuple[str, ...]) 
 
 
 @lru_cache(maxsize=128)
-def _compile(description: str, names: tuple[str, ...]) -> Callable[[Arrays, np.ndarray], Arrays]:
-    """The function from `[strip, feature, pixel]` to layers. It holds no weights, so all folds of a model share it."""
+def _compile(description: str, names: tuple[str, ...]) -> Callable[[Arrays, np.ndarray, int], Arrays]:
+    """From the first few of `[strip, feature, pixel]` to layers. Holding no weights, it serves every fold."""
     from landloom.kernels.runtime import jax, jit
 
     model = rebuild(json.loads(description))
+    of_strip = jax.jit(lambda weights, pixels: _layers(model, weights, pixels, names))
 
-    def strips(weights: Arrays, block: Any) -> Arrays:
-        results = jax.lax.map(lambda pixels: _layers(model, weights, pixels, names), block)
-        return {name: jax.numpy.moveaxis(r, 0, -2).reshape(*r.shape[1:-1], -1) for name, r in results.items()}
+    def of_block(weights: Arrays, block: Any, used: Any) -> Arrays:
+        strips, _, strip = block.shape
 
-    return jit(strips)
+        def add_strip(index: Any, results: Arrays) -> Arrays:
+            place = partial(jax.lax.dynamic_update_slice_in_dim, start_index=index * strip, axis=-1)
+            return jax.tree.map(place, results, of_strip(weights, block[index]))
+
+        shapes = jax.eval_shape(of_strip, weights, block[0])
+        blank = {name: jax.numpy.zeros((*s.shape[:-1], strips * strip), s.dtype) for name, s in shapes.items()}
+        return jax.lax.fori_loop(0, used, add_strip, blank)
+
+    return jit(of_block)

@@ -35,7 +35,7 @@ def calibrate(model: Model, examples: "Examples", split: "Split | None") -> Arra
     folds = (split or Split(seed=model.seed))(examples.table)
     model.summary["uncertainty"] = folds.about
     arrays, importance = {}, np.ones(len(model.features))
-    if examples.schema.task is not None:
+    if model.schema.task is not None:
         held = cross_predict(model, examples, folds, importance=True)
         rises = np.maximum(np.average(np.array(held.importance), axis=0, weights=np.bincount(folds.fold)), 0)
         importance = rises if rises.any() else importance
