@@ -14,7 +14,8 @@ import pytest
 import landloom as ll
 from landloom.store import lease as leases
 from landloom.store.lease import lease
-from support.services import s3  # noqa: F401
+from support.jobs import ramp
+from support.services import wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -73,10 +74,23 @@ def test_of_jobs_that_start_together_exactly_one_gets_the_store(store):
         assert sum(pool.map(attempt, range(4))) == 1
 
 
+def test_a_second_write_cannot_touch_a_store_that_is_being_written(tmp_path):
+    first, out = ramp(64, 64, log=tmp_path / "log", seconds=0.05), tmp_path / "out.zarr"
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(ll.write, first, out)
+        wait_for(first.log.exists, "the first job to begin")
+        with pytest.raises(ll.InputError, match="Another job is writing"):
+            ll.write(ramp(8, 8), out, overwrite=True)
+        writing.result()
+    assert (ll.open(out)["ramp"] == first.expected()).all()
+
+
 def test_a_killed_job_does_not_hold_a_disk_store(tmp_path):
     script = f"""
 import fsspec, os
 from landloom.store.lease import lease
+from support.jobs import ramp
+from support.services import wait_for
 with lease(fsspec.filesystem("file"), {str(tmp_path)!r}):
     os.kill(os.getpid(), 9)
 """

@@ -135,6 +135,7 @@ def test_impossible_sizes_are_refused(workers):
 )
 def test_a_cluster_that_cannot_be_had_is_refused_before_anything_starts(where, options, message, monkeypatch):
     monkeypatch.delenv("JUPYTER_IMAGE_SPEC", raising=False)
+    pytest.importorskip("dask_gateway")
     unset = dask.config.set({"gateway.address": None, "landloom.image": None})
     with unset, pytest.raises(ll.InputError, match=message), ll.cluster(where, **options):
         pass

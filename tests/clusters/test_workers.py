@@ -1,13 +1,17 @@
 """Jobs on worker processes. Most tests share one cluster that the user made, with a Client of their own."""
 
+import itertools
 import logging
 import os
 import signal
 import subprocess
 import sys
+import threading
+import time
 from functools import partial
 
 import dask
+import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
@@ -19,6 +23,7 @@ from landloom.clusters.sharing import Shared
 from landloom.clusters.workers import _is_private
 from landloom.plan import Cost
 from support import jobs
+from support.archives import write_tif
 from support.services import free_ports, wait_for
 
 GIB = 2**30
@@ -167,6 +172,40 @@ def test_workers_are_bounded_and_lent_the_clients_keys_for_the_job_only(client, 
     assert seen["environment"]["AZURE_STORAGE_ACCOUNT_KEY"] == "lent"
     assert "UNRELATED_SECRET" not in seen["environment"]
     assert "AZURE_STORAGE_ACCOUNT_KEY" not in client.submit(jobs.surroundings, pure=False).result()["environment"]
+
+
+def test_a_workers_memory_levels_off_within_its_share_over_500_files(client, tmp_path):
+    first = write_tif(tmp_path / "first.tif", np.full((1024, 1024), 7, "u2"), blockxsize=1024, blockysize=1024)
+    hrefs = [str(tmp_path / f"{number}.tif") for number in range(500)]
+    for href in hrefs:
+        os.link(first, href)
+    sizes = result_of(partial(jobs.memory_while_reading, hrefs))
+    assert sizes[-1] - sizes[0] < GIB / 10 + 48 * limits.MEGABYTE  # of the 1000 MB that were decoded
+
+
+def test_workers_that_cannot_see_the_store_are_refused(client):
+    with pytest.raises(ll.InputError, match="worker"):
+        ll.write(jobs.ramp(32, 32), "memory://unshared.zarr")
+    with pytest.raises(ll.InputError):
+        ll.open("memory://unshared.zarr")
+
+
+def test_a_job_that_is_stopped_midway_skips_its_finished_tiles_next_time(client, tmp_path, monkeypatch):
+    plan, checks = jobs.ramp(128, 128, log=tmp_path / "log", seconds=0.02), itertools.count()
+
+    def interrupt(lease):
+        if threading.current_thread() is threading.main_thread() and next(checks) == 20:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("landloom.store.lease._OsLock.check", interrupt)
+        ll.write(plan, tmp_path / "out.zarr")
+    before = plan.log.read_text()
+    time.sleep(0.2)
+    assert plan.log.read_text() == before, "Tiles were still being computed after `write` had returned."
+    written = ll.write(plan, tmp_path / "out.zarr")
+    assert written.kept >= 20 and written.tiles == plan.log.read_text().count("\n") - before.count("\n")
+    np.testing.assert_array_equal(ll.open(tmp_path / "out.zarr")["ramp"], plan.expected())
 
 
 def test_a_workers_own_keys_are_not_mixed_with_the_clients(client, monkeypatch):

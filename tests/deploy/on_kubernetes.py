@@ -3,20 +3,21 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
 import yaml
 
 import landloom as ll
-from support import jobs
+from support.archives import cloudy_archive, save_items
 from support.kubernetes import MISSING_IMAGE, NAMESPACE, kubernetes
-from support.services import s3, wait_for  # noqa: F401
+from support.services import wait_for
 
 MANIFESTS = Path(__file__).parents[2] / "deploy/kubernetes"
 
 
 @pytest.fixture(scope="module")
-def api(tmp_path_factory, s3):  # noqa: F811
+def api(tmp_path_factory, s3):
     """A namespace set up as the manual says. This process then has only the rights of its service account."""
     with kubernetes(tmp_path_factory.mktemp("kubernetes")) as api, pytest.MonkeyPatch.context() as patch:
         api.kubectl("apply", "--filename", MANIFESTS / "access.yaml")
@@ -25,6 +26,13 @@ def api(tmp_path_factory, s3):  # noqa: F811
         token = api.kubectl("create", "token", "landloom").strip()
         patch.setenv("KUBECONFIG", str(api.write_config("landloom", token)))
         yield api
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archive")
+    items, truth = cloudy_archive(folder, ["2023-05-03", "2023-06-02"])
+    return save_items(folder, items), truth["NDVI"]
 
 
 def components(api):
@@ -48,13 +56,36 @@ def test_the_standing_cluster_and_its_autoscaler_start(api):
     await_empty(api)
 
 
-def test_a_cluster_is_made_on_request_and_deleted_after_an_interrupt(api, s3):  # noqa: F811
+def test_a_cluster_is_made_on_request_and_deleted_after_an_interrupt(api, s3, archive):
+    items, ndvi = archive
+    out = f"{s3.bucket}/asked.zarr"
     with pytest.raises(KeyboardInterrupt), ll.cluster("kubernetes", "0:1", image="landloom", threads=1, memory="2GiB"):
         [cluster], [autoscaler] = api.all("daskclusters"), api.all("daskautoscalers")
         [worker] = cluster["spec"]["worker"]["spec"]["containers"]
         assert worker["resources"]["limits"] == {"cpu": "1", "memory": "2048Mi"}
         assert (autoscaler["spec"]["minimum"], autoscaler["spec"]["maximum"]) == (0, 1)
+        ll.write(ll.composite(ll.search(items), ["NDVI"], tile=32), out, storage_options=s3.options)
         raise KeyboardInterrupt
+    await_empty(api)
+    np.testing.assert_allclose(xr.open_zarr(out, storage_options=s3.options)["NDVI"], ndvi, atol=1e-5)
+
+
+def test_the_job_writes_its_composite_with_the_secrets_keys(api, s3, archive):
+    items, ndvi = archive
+    out = f"{s3.bucket}/job.zarr"
+    job = yaml.safe_load((MANIFESTS / "job.yaml").read_text())
+    job["spec"]["cluster"]["spec"]["worker"]["replicas"] = 1
+    arguments = job["spec"]["job"]["spec"]["containers"][0]["args"]
+    arguments[2:] = [items, out, "--bands=NDVI", *(a for a in arguments[4:] if not a.startswith(("--bbox", "--bands")))]
+    api.kubectl("apply", "--filename=-", text=yaml.safe_dump(job))
+
+    def outcome():
+        return {api.all("daskjobs")[0].get("status", {}).get("jobStatus")} & {"Successful", "Failed"}
+
+    assert wait_for(outcome, "the job to end") == {"Successful"}, (api.folder / "composite-runner.log").read_text()
+    np.testing.assert_allclose(xr.open_zarr(out, storage_options=s3.options)["NDVI"], ndvi, atol=1e-5)
+    wait_for(lambda: components(api) == ["job-runner"], "the operator to delete the job's cluster")
+    api.kubectl("delete", "daskjob", "composite")
     await_empty(api)
 
 
@@ -65,5 +96,5 @@ def test_an_image_that_cannot_be_pulled_is_reported_and_leaves_nothing(api):
 
 
 def test_a_namespace_without_the_role_is_reported(api):
-    with pytest.raises(ll.InputError, match="access.yaml"), ll.cluster("kubernetes", image="x", namespace="default"):
+    with pytest.raises(ll.InputError, match=r"access\.yaml"), ll.cluster("kubernetes", image="x", namespace="default"):
         pass

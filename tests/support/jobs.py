@@ -8,10 +8,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from landloom import limits
+from landloom.grid import Window
 from landloom.plan import Coordinate, Cost, Plan, Variable, digest
 
 
@@ -70,6 +72,18 @@ def surroundings():
         "task_memory": limits.task_memory(),
         "cache_memory": limits.cache_memory(),
     }
+
+
+def memory_while_reading(hrefs):
+    """This process's resident bytes after reading each file."""
+    from landloom.assets import Asset
+    from landloom.read.pixels import read_values
+
+    grid, sizes = ramp(1024, 1024).grid, []
+    for href in hrefs:
+        assert read_values([Asset(href)], grid, Window.whole(grid))[0, 0, 0] == 7
+        sizes.append(psutil.Process().memory_info().rss)
+    return sizes
 
 
 def multiply_with_jax(size):

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -142,8 +141,7 @@ def gateway(folder):
 
     Its one cluster option is `threads`, and its workers inherit none of the test's environment.
     """
-    if find_spec("dask_gateway_server") is None:
-        pytest.skip("dask-gateway-server is not installed")
+    pytest.importorskip("dask_gateway")  # now, or leaving `dask.config.set` would take its defaults away
     public, private = free_ports(2)
     environment = {"PYTHONPATH": str(TESTS), "AWS_EC2_METADATA_DISABLED": "true"}
     Path(folder, "gateway.py").write_text(f"""

@@ -105,7 +105,8 @@ class Setup(WorkerPlugin):
 
     def __init__(self, with_storage: bool) -> None:
         self.origin = _PROCESS
-        self.task_memory = dask.config.get("landloom.task_memory", None)
+        chosen = dask.config.get("landloom", {})
+        self.settings = {f"landloom.{name}": value for name, value in chosen.items() if name != "memory"}
         groups = [{name: os.environ[name] for name in group if name in os.environ} for group in STORAGE_VARIABLES]
         self.variables = dict(zip(STORAGE_VARIABLES, groups, strict=True)) if with_storage else {}
         self.protocols = copy.deepcopy(fsspec.config.conf) if with_storage else {}
@@ -123,8 +124,7 @@ class Setup(WorkerPlugin):
         for group, values in self.variables.items():
             if not any(name in os.environ for name in group):
                 _UNDO.enter_context(_defaults(os.environ, values))
-        if self.task_memory:
-            _UNDO.enter_context(dask.config.set({"landloom.task_memory": self.task_memory}))
+        _UNDO.enter_context(dask.config.set(self.settings))
 
     def teardown(self, worker: Worker) -> None:
         if not any(isinstance(plugin, Setup) and plugin is not self for plugin in worker.plugins.values()):
