@@ -4,7 +4,8 @@ import pytest
 import rasterio
 from numpy.testing import assert_allclose, assert_array_equal
 from odc.geo.geobox import GeoBox
-from rasterio.warp import Resampling, reproject
+from rasterio.enums import Resampling
+from rasterio.vrt import WarpedVRT
 
 import landloom as ll
 from landloom.cube.featuring import plan_features
@@ -15,19 +16,16 @@ GDAL_NAMES = {"mean": "average"}
 
 
 def by_gdal(path, grid, method):
-    with rasterio.open(path) as file:
-        pixels = file.read(1, masked=True, out_dtype="float32").filled(np.nan)
-        return reproject(
-            pixels, np.full(grid.shape, np.nan, "float32"), src_transform=file.transform, src_crs=file.crs,
-            dst_transform=grid.affine, dst_crs=grid.crs.to_wkt(), src_nodata=np.nan, dst_nodata=np.nan,
-            resampling=Resampling[GDAL_NAMES.get(method, method)], tolerance=0,
-        )[0]  # fmt: skip
+    target = {"crs": grid.crs.to_wkt(), "transform": grid.affine, "height": grid.height, "width": grid.width}
+    how = {"resampling": Resampling[GDAL_NAMES.get(method, method)], "tolerance": 1e-6}
+    with rasterio.open(path) as file, WarpedVRT(file, **target, **how) as warped:
+        return warped.read(1, masked=True, out_dtype="float32").filled(np.nan)
 
 
 @pytest.mark.parametrize("method", ["nearest", "mean", "min", "max", "mode"])
 def test_another_crs_agrees_with_gdal_whatever_the_tiles(method, tmp_path):
     values = np.floor(noise(90, 90, gaps=0.1) * 4) if method == "mode" else noise(90, 90, gaps=0.1)
-    path = tif(tmp_path / "a.tif", values)
+    path = tif(tmp_path / "a.tif", values, nodata=np.nan)
     grid = GeoBox.from_bbox((3.001, 50.545, 3.011, 50.551), "EPSG:4326", resolution=0.0005)
     plan = plan_features(path, like=grid, resampling=method)
     whole = lazy_cube(plan).a.values
@@ -35,6 +33,19 @@ def test_another_crs_agrees_with_gdal_whatever_the_tiles(method, tmp_path):
     plan.tile = 7
     with dask.config.set({"landloom.task_memory": 10_000}):
         assert_allclose(lazy_cube(plan).a, whole, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["mean", "min", "max"])
+def test_cells_of_whole_pixels_agree_with_gdal_beyond_the_edges_too(method, tmp_path):
+    path = tif(tmp_path / "a.tif", noise(30, 30, gaps=0.4), nodata=np.nan)
+    grid = GeoBox.from_bbox((WEST - 70, NORTH - 340, WEST + 350, NORTH + 20), UTM, resolution=30, tight=True)
+    plan = plan_features(path, like=grid, resampling=method)
+    plan.tile = 5
+    found, expected = lazy_cube(plan).a.values, by_gdal(path, grid, method)
+    assert_array_equal(np.isnan(found), np.isnan(expected))
+    assert_allclose(found[1:10, 3:12], expected[1:10, 3:12], rtol=1e-5)
+    corner = ll.open(path).a.values[:1, :2]
+    assert_allclose(found[0, 2], getattr(np, f"nan{method}")(corner), rtol=1e-6)
 
 
 def test_statistics_and_fractions_of_each_cell():

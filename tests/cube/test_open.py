@@ -28,6 +28,7 @@ from support.web import serve
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 
+SCHEMA = "https://stac-extensions.github.io/{}/v1.1.0/schema.json"
 LAYOUTS = {
     "zstd": {},
     "blosc": {"encoding": {"a": {"compressors": [zarr.codecs.BloscCodec(cname="lz4", shuffle="bitshuffle")]}}},
@@ -305,7 +306,7 @@ def test_cubes_of_stackstac_and_odc_stac_agree_with_the_file(tmp_path):
     item = {
         "type": "Feature", "stac_version": "1.0.0", "id": "a", "geometry": None, "links": [], "assets": {"red": asset},
         "properties": {"datetime": "2023-05-01T10:00:00Z", **placed},
-        "stac_extensions": [f"https://stac-extensions.github.io/{name}/v1.1.0/schema.json" for name in ("projection", "raster")],
+        "stac_extensions": [SCHEMA.format("projection"), SCHEMA.format("raster")],
     }  # fmt: skip
     with warnings.catch_warnings(action="ignore"):
         corners, centres = (stackstac.stack([item], xy_coords=where) for where in ("topleft", "center"))
@@ -347,7 +348,7 @@ def test_every_real_image_opens_in_its_place_and_units(data):
             assert plan.grid.affine == file.transform and plan.grid.crs.proj.equals(file.crs.to_wkt()), path
             assert len(plan.variables) * plan.steps == file.count
             window = Window(file.height // 3, file.width // 2, 16, 16)
-            stored = file.read(file.count, window=[(s.start, s.stop) for s in window.slices], masked=True)
+            stored = file.read(file.count, window=tuple((s.start, s.stop) for s in window.slices), masked=True)
             name = list(plan.variables)[-1]
             expected = stored.astype(float).filled(np.nan) * file.scales[-1]
             assert_allclose(plan.task(plan.steps - 1, window, [name])()[name], expected, rtol=1e-6, err_msg=str(path))
@@ -356,7 +357,7 @@ def test_every_real_image_opens_in_its_place_and_units(data):
 
 def test_real_climate_rasters_have_their_months_and_dates(data):
     london = ll.open(data / "biome4_normals/tmean.tif", bbox=(-0.4, 51.1, -0.1, 51.4)).tmean
-    assert 16 < london.sel(month=7).item() < 18
+    assert 16 < london.sel(month=7).values.item() < 18
     rain = ll.open(data / "bavaria_ndvi_climate/cru_prec_1991_2020.tif")
     assert (len(rain.time), rain.time.values[-1]) == (360, pd.Timestamp("2020-12-16"))
     assert list(ll.open(data / "s2_l2a_texture/bolzano_2022-06-12/S2_L2A_sample.tif")) == [
@@ -373,7 +374,7 @@ def test_every_real_netcdf_file_opens_in_its_place_and_units(data):
         opened = ll.open(path)
         with xr.open_dataset(path) as truth:
             name = next(iter(opened))
-            last = {dim: -1 for dim in opened[name].dims[:-2]}
+            last = dict.fromkeys(opened[name].dims[:-2], -1)
             assert_allclose(opened[name].isel(last), truth[name][(-1,) * len(last)], rtol=1e-6)
             assert_array_equal(opened.x, truth.x)
         to_degrees = pyproj.Transformer.from_crs(opened.spatial_ref.crs_wkt, 4326, always_xy=True)

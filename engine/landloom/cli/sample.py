@@ -20,7 +20,7 @@ def sample(
     fill: Annotated[str | None, Option(metavar="HOW", help="Fill gaps in time: linear, nearest or previous.")] = None,
     time: Annotated[str, Option(metavar="AS", help="Lay time out as columns, rows or normals.")] = "columns",
     neighbourhood: Annotated[int | None, Option(metavar="PIXELS", help="Add means over squares of this size.")] = None,
-    include: Annotated[str, Option(metavar="NAMES", help="Further features among count, x, y, lon and lat.")] = "",
+    include: Annotated[str, Option(metavar="NAMES", help="Add any of count, easting, northing, lon, lat.")] = "",
     date: Annotated[
         str | None, Option(metavar="WHEN", help="The labels' date column, their year, or none to ignore their dates.")
     ] = None,

@@ -6,14 +6,15 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from landloom import limits
 from landloom.cube import peeking
 from landloom.cube.subsets import derived_fields
 from landloom.errors import InputError
-from landloom.grid import Window, same_grid
-from landloom.kernels.neighbourhoods import to_decibels, to_power
+from landloom.grid import Window, same_crs, same_grid
+from landloom.kernels.neighbourhoods import CELL_METHODS, reduce_cells, to_decibels, to_power
 from landloom.plan import TILE, Cost, Pixels, Plan, Variable, derived_fingerprint
 from landloom.read.conventions import as_float
 from landloom.read.series import SeriesPlan, SeriesTask, series_task
@@ -66,6 +67,8 @@ class AlignedPlan(SeriesPlan):
 
         if self.grid is self.source.grid:
             return window
+        if methods <= set(CELL_METHODS) and (cells := _cells(self.source.grid, self.grid, window)):
+            return cells.overlap(Window.whole(self.source.grid))
         needed = [held for method in methods if (held := source_window(self.source.grid, self.grid, window, method))]
         return around(needed) if needed else None
 
@@ -92,8 +95,6 @@ def _align(
     grid: GeoBox,
     window: Window,
 ) -> list[Pixels]:
-    from landloom.read.resampling import resample
-
     aligned = {name: np.full(shape, np.nan, np.float32) for name, shape in shapes.items()}
     for part, held, task in parts:
         steps = task()
@@ -103,10 +104,42 @@ def _align(
             if rule.code is not None:
                 values = (values == rule.code) + values * 0  # which keeps NaN
             if grid is not source:
-                values = resample(to_power(values) if rule.decibels else values, source, held, grid, part, rule.method)
+                values = _resample(to_power(values) if rule.decibels else values, source, held, grid, part, rule.method)
                 values = to_decibels(values) if rule.decibels else values
             aligned[name][(..., *part.within(window))] = values
     return [dict(zip(aligned, step, strict=True)) for step in zip(*aligned.values(), strict=True)]
+
+
+def _resample(
+    values: np.ndarray, source: GeoBox, held: Window, grid: GeoBox, window: Window, method: str
+) -> np.ndarray:
+    from landloom.read.resampling import resample
+
+    if method not in CELL_METHODS or (cells := _cells(source, grid, window)) is None:
+        return resample(values, source, held, grid, window, method)
+    if (inside := cells.overlap(held)) is None:
+        return np.full((*values.shape[:-2], *window.shape), np.nan, np.float32)
+    values = values[(..., *inside.within(held))]
+    if inside != cells:  # cells at the edge reach beyond the source
+        whole = np.full((*values.shape[:-2], *cells.shape), np.nan, np.float32)
+        whole[(..., *inside.within(cells))] = values
+        values = whole
+    return reduce_cells(values, window.shape, method)
+
+
+def _cells(source: GeoBox, grid: GeoBox, window: Window) -> Window | None:
+    """The source pixels of a window, if each cell of the grid is a whole block of them, which needs no warping."""
+    t = ~source.affine * grid.affine
+    across, down, col, row = round(t.a), round(t.e), round(t.c), round(t.f)
+    if not same_crs(source, grid) or min(across, down) < 1:
+        return None
+    blocks = GeoBox(grid.shape, source.affine * Affine(across, 0, col, 0, down, row), grid.crs)
+    spanned = max(grid.boundingbox.right, source.boundingbox.right) - min(
+        grid.boundingbox.left, source.boundingbox.left
+    )
+    if not same_grid(blocks, grid) or (grid.crs is not None and grid.crs.geographic and spanned > 360.001):
+        return None
+    return Window(row + window.row * down, col + window.col * across, window.height * down, window.width * across)
 
 
 def align(

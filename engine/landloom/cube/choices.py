@@ -17,6 +17,8 @@ FILLS = ("linear", "nearest", "previous")
 LAYOUTS = ("columns", "rows", "normals")
 LARGEST_NEIGHBOURHOOD = 255
 
+_SYNONYMS = {"x": "easting", "y": "northing", "longitude": "lon", "latitude": "lat"}  # x and y name the dimensions
+
 
 def check_choices(given: Mapping[str, Any]) -> Choices:
     for key in given:
@@ -116,7 +118,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "normals": _names,
     "anomalies": _names,
     "baseline": _baseline,
-    "include": _names,
+    "include": lambda names: [_SYNONYMS.get(name, name) for name in _names(names)],
     "only": _names,
 }
 _EXAMPLES = {

@@ -19,7 +19,7 @@ from landloom.plan import Coordinate, Cost, Pixels, Plan, Task, Variable, derive
 from landloom.read.conventions import as_float
 from landloom.read.series import SeriesPlan, SeriesTask, series_task
 
-PLACES = ("x", "y", "lon", "lat")
+PLACES = ("easting", "northing", "lon", "lat")
 
 
 class Box(NamedTuple):
@@ -142,7 +142,7 @@ def _normals(
 
 @dataclass(eq=False, kw_only=True)
 class PlacePlan(Plan):
-    """The coordinates of pixel centres: `x` and `y` in the grid's CRS, `lon` and `lat` in degrees."""
+    """The coordinates of pixel centres: `easting` and `northing` in the grid's CRS, `lon` and `lat` in degrees."""
 
     def task(self, step: int, window: Window, names: Sequence[str]) -> Task:
         return partial(_places, self.grid, window, list(names))
@@ -160,7 +160,7 @@ def plan_places(grid: GeoBox, names: Sequence[str]) -> Plan:
 def _places(grid: GeoBox, window: Window, names: list[str]) -> Pixels:
     axes = centres(grid)
     x, y = np.meshgrid(axes["x"][window.slices[1]], axes["y"][window.slices[0]])
-    places = {"x": x, "y": y}
+    places = {"easting": x, "northing": y}
     if grid.crs is not None and {"lon", "lat"} & set(names):
         degrees = pyproj.Transformer.from_crs(grid.crs.proj, "EPSG:4326", always_xy=True).transform(x, y)
         places["lon"], places["lat"] = np.where(np.isfinite(degrees), degrees, np.nan)

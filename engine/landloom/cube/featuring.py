@@ -52,7 +52,7 @@ def features(
         neighbourhood: Odd sizes in pixels, for all layers or by layer, of square means to add, as `vv_mean3`.
         classes: The codes that get a fraction, by layer. Default: those of its legend, or else all that occur.
         rename: New names for layers, by their old ones.
-        include: Any of `count`, `x`, `y`, `lon` and `lat`, which are features only on request.
+        include: Any of `count`, `easting`, `northing`, `lon` and `lat`, which are features only on request.
         only: The features to keep, in this order.
     """
     from landloom.lazy import lazy_cube
@@ -147,6 +147,10 @@ def _choose(every: Sequence[Feature], only: Sequence[str] | None) -> dict[str, F
         raise InputError(
             f"Two layers give the feature {repeated[0]!r}. Leave one out, rename one, or name the rasters in Python: "
             "ll.features({'before': first, 'after': second})."
+        )
+    if clash := {feature.name for feature in every} & {"x", "y", "year", "time", "month", "geometry"}:
+        raise InputError(
+            f"A feature cannot be called {clash.pop()!r}, as a coordinate is. Give it another with rename=."
         )
     named = {feature.name: feature for feature in every}
     for name in only or ():

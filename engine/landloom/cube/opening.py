@@ -12,7 +12,7 @@ from odc.geo.geobox import GeoBox
 
 from landloom.assets import Access
 from landloom.cube.subsets import keep_variables, subset
-from landloom.errors import InputError, redact
+from landloom.errors import InputError, ReadError, redact
 from landloom.plan import Plan, digest
 from landloom.read.arrays import as_plan
 from landloom.read.chunks import ChunkReader
@@ -120,7 +120,12 @@ def _plan(url: str, options: Options, unfinished: bool) -> Plan:
         return plan_file(url, "netcdf4", path.stem, stamp, options)
     from landloom.read.images import plan_image
 
-    return plan_image(url, path.stem, stamp, Access(options=options or {}, visit=stamp or uuid.uuid4().hex))
+    try:
+        return plan_image(url, path.stem, stamp, Access(options=options or {}, visit=stamp or uuid.uuid4().hex))
+    except ReadError as error:
+        if not is_local(url):
+            raise
+        raise InputError(f"{error} Give a GeoTIFF, NetCDF or Zarr raster.") from None
 
 
 def _record(url: str, options: Options, unfinished: bool) -> Record | None:

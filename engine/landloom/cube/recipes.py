@@ -180,13 +180,13 @@ def follow(
         values |= {Value(layer, time): found.get(time, blank) for time in span.times}
         if last_use[layer.source, layer.name] is layer:
             planes.held.pop((layer.source, layer.name), None)
+    return {name: _made(recipe, values, blank) for name, recipe in recipes.items()}
 
-    def made(recipe: Recipe) -> np.ndarray:
-        if isinstance(recipe, Combined):
-            return _combine(recipe.operation, [made(part) for part in recipe.parts])
-        return blank if recipe is None else values[recipe]
 
-    return {name: made(recipe) for name, recipe in recipes.items()}
+def _made(recipe: Recipe, values: Mapping[Value, np.ndarray], blank: np.ndarray) -> np.ndarray:
+    if isinstance(recipe, Combined):
+        return _combine(recipe.operation, [_made(part, values, blank) for part in recipe.parts])
+    return blank if recipe is None else values[recipe]
 
 
 def _filled(layer: Layer, span: Span, planes: _Planes, blank: np.ndarray) -> dict[int, np.ndarray]:

@@ -1,8 +1,11 @@
-"""Means over square neighbourhoods, and the decibel scale on which they must not be taken."""
+"""Statistics of neighbouring pixels, and the decibel scale on which means must not be taken."""
+
+from functools import reduce
 
 import numpy as np
 
 STRIP_PIXELS = 2**16  # their sums stay in the cache
+CELL_METHODS = ("average", "min", "max")
 
 
 def to_power(decibels: np.ndarray) -> np.ndarray:
@@ -12,6 +15,28 @@ def to_power(decibels: np.ndarray) -> np.ndarray:
 def to_decibels(power: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
         return 10 * np.log10(power)
+
+
+def reduce_cells(values: np.ndarray, shape: tuple[int, int], method: str) -> np.ndarray:
+    """One of `CELL_METHODS` of the valid pixels in each of `shape` equal blocks of float32 [..., h, w]."""
+    down, across = values.shape[-2] // shape[0], values.shape[-1] // shape[1]
+
+    def fold(operation: np.ufunc, strip: np.ndarray) -> np.ndarray:
+        rows = operation.reduce(strip.reshape(*strip.shape[:-2], -1, down, strip.shape[-1]), axis=-2, dtype=np.float32)
+        return reduce(operation, (rows[..., n::across] for n in range(across)))
+
+    result = np.empty((*values.shape[:-2], *shape), np.float32)
+    count = max(1, STRIP_PIXELS // (down * values.shape[-1]))
+    for top in range(0, shape[0], count):
+        strip, target = values[..., top * down : (top + count) * down, :], result[..., top : top + count, :]
+        if method != "average":
+            target[...] = fold(np.fmin if method == "min" else np.fmax, strip)
+        elif (valid := ~np.isnan(strip)).all():
+            target[...] = fold(np.add, strip) / (down * across)
+        else:
+            with np.errstate(invalid="ignore"):
+                target[...] = fold(np.add, np.where(valid, strip, 0)) / fold(np.add, valid)
+    return result
 
 
 def box_mean(padded: np.ndarray, size: int) -> np.ndarray:

@@ -121,6 +121,8 @@ def _coordinate(labels: "xr.Variable") -> Coordinate | None:
         if not all(isinstance(value, str) for value in values.flat):
             return None
         values = values.astype(str)
+    elif (packing := Packing.declared(labels.attrs)).scaled or values.dtype.kind == "f":
+        values = packing.unpack(values, np.result_type(values, np.float32))
     attrs = {key: value for key, value in labels.attrs.items() if key not in conventions.STORAGE_KEYS}
     return Coordinate(tuple(map(str, labels.dims)), values, attrs)
 

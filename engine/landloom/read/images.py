@@ -50,7 +50,7 @@ def _read(assets: list[Asset], variables: dict[str, Variable], grid: GeoBox | No
 def _read_unplaced(assets: list[Asset], window: Window) -> np.ndarray:
     """The pixels of a file with no CRS, which can only be read as they lie."""
     with open_dataset(assets[0].href, assets[0].access) as file:
-        extent = [(part.start, part.stop) for part in window.slices]
+        extent = tuple((part.start, part.stop) for part in window.slices)
         planes = file.read([asset.band for asset in assets], window=extent, masked=True, out_dtype="float32")
     return np.stack([p * a.scale + a.offset for p, a in zip(planes.filled(np.nan), assets, strict=True)])
 

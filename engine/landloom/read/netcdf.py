@@ -1,15 +1,16 @@
 """NetCDF files, and Zarr stores that need rearranging, as plans. xarray reads them."""
 
+import os
 import threading
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import fsspec
 import numpy as np
 import xarray as xr
 
@@ -19,7 +20,7 @@ from landloom.plan import Cost, Pixels, Variable, digest
 from landloom.read.arrays import describe
 from landloom.read.conventions import Packing
 from landloom.read.layout import arrange
-from landloom.read.locations import is_local
+from landloom.read.locations import filesystem, is_local
 from landloom.read.retries import retrying
 from landloom.read.series import SeriesPlan, SeriesTask
 
@@ -39,30 +40,39 @@ class Source:
     @contextmanager
     def opened(self) -> Iterator[xr.Dataset]:
         with _NETCDF_LOCK if self.engine == "netcdf4" else nullcontext():
-            stored, arranged = _open(self)
+            file, arranged = _open(self)
             try:
                 yield arranged
             finally:
-                if self.engine == "netcdf4":  # an open file could not be replaced; the next read opens it again
-                    stored.close()
+                if file is not None:  # while open it could not be replaced, and the next read opens it again
+                    file.close()
 
 
 @lru_cache(maxsize=32)
-def _open(source: Source) -> tuple[xr.Dataset, xr.Dataset]:
-    url, options = source.url, dict(source.options or {})
-    settings: dict[str, Any] = {"engine": source.engine, "chunks": None, "cache": False, "decode_timedelta": False}
-    if source.engine == "zarr" and not is_local(url):
-        settings["storage_options"] = options
-    elif not is_local(url):  # the NetCDF library reads only local files
-        cache = fsspec.filesystem("simplecache", fs=fsspec.core.url_to_fs(url, **options)[0], skip_instance_cache=True)
-        with cache.open(url) as copy:
-            url = copy.name
+def _open(source: Source) -> tuple[Any, xr.Dataset]:
+    url, options, file = source.url, dict(source.options or {}), None
+    raw: dict[str, Any] = {"chunks": None, "cache": False, "decode_cf": False}
     with warnings.catch_warnings(action="ignore"):
-        stored = xr.open_dataset(url, decode_cf=False, **settings)
-        # Rasters are unpacked by landloom, as those of every other format are.
-        unpacked = {str(name): layer.ndim < 2 for name, layer in stored.variables.items()}
-        cube = xr.decode_cf(_count_months(stored), mask_and_scale=unpacked, decode_timedelta=False)  # type: ignore[arg-type]
-        return stored, arrange(cube, source.stem)
+        if source.engine == "zarr":
+            stored = xr.open_dataset(url, engine="zarr", storage_options=None if is_local(url) else options, **raw)
+        else:
+            file = xr.backends.NetCDF4DataStore.open(url if is_local(url) else _download(url, options))
+            stored = xr.open_dataset(file, **raw)
+        # All but the axes are unpacked by landloom, as in every other format.
+        unpacked: Any = {name: name in stored.dims for name in stored.variables}
+        cube = xr.decode_cf(_count_months(stored), mask_and_scale=unpacked, decode_timedelta=False)
+        return file, arrange(cube, source.stem)
+
+
+def _download(url: str, options: Mapping[str, Any]) -> str:
+    """A copy that lasts as long as this process, since the NetCDF library reads only local files."""
+    fs, path = filesystem(url, options)
+    copy = os.path.join(_downloads().name, uuid.uuid4().hex)
+    retrying(lambda: fs.get_file(path, copy))
+    return copy
+
+
+_downloads = cache(partial(TemporaryDirectory, prefix="landloom-"))
 
 
 def _count_months(cube: xr.Dataset) -> xr.Dataset:

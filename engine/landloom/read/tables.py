@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import os
 import re
 import warnings
@@ -15,7 +16,7 @@ from typing import Any
 
 import pandas as pd
 
-from landloom.errors import InputError, LandloomError
+from landloom.errors import InputError, LandloomError, redact
 from landloom.read.cells import is_number, typed
 from landloom.read.locations import Location, absolute, filesystem, is_local
 
@@ -135,12 +136,15 @@ def _vectors(path: Path) -> pd.DataFrame:
 def _sheet(path: Path, shown: str) -> pd.DataFrame:
     """The first sheet that holds a table."""
     sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, engine="calamine", keep_default_na=False)
-    filled = [sheet for sheet in sheets.values() if min(sheet.shape) > 1]
+    filled = {name: sheet for name, sheet in sheets.items() if min(sheet.shape) > 1}
     if not filled:
         return pd.DataFrame()
-    rows = filled[0].head(_LOOK_AHEAD).astype(str).to_numpy().tolist()
+    name, sheet = next(iter(filled.items()))
+    if len(filled) > 1:
+        logging.getLogger("landloom").warning(redact(f"{shown} has several sheets. The first, {name!r}, is read."))
+    rows = sheet.head(_LOOK_AHEAD).astype(str).to_numpy().tolist()
     header, start = _find_header(rows, shown)
-    return _tidy(filled[0].iloc[start:], rows[header], shown)
+    return _tidy(sheet.iloc[start:], rows[header], shown)
 
 
 def _text(path: Path, shown: str) -> pd.DataFrame:
@@ -162,6 +166,11 @@ def _text(path: Path, shown: str) -> pd.DataFrame:
         dtype=None if separator == "," else object,  # where commas may be decimal, 1.234 may be over a thousand
     )  # fmt: skip
     body.index += start
+    if (spilt := body.iloc[:, len(rows[header]) :].notna().any(axis=1)).any():
+        raise InputError(
+            f"Row {spilt.idxmax() + 1} of {shown} has more cells than there are column names. Name every column, and "
+            "if numbers have decimal commas, separate the cells with semicolons."
+        )
     return _tidy(body, rows[header], shown)
 
 
@@ -188,6 +197,8 @@ def _find_header(rows: list[list[str]], shown: str) -> tuple[int, int]:
     data = next((n for n in numeric if 2 * sum(map(is_number, cells[n])) > most[len(most) // 2]), None)
     above = [n for n in wide if data is not None and n < data]
     if not above and all(map(is_number, cells[wide[0]])):
+        if wide[0] and len(cells[wide[0] - 1]) > 1:
+            return wide[0] - 1, wide[0]
         raise InputError(f"{shown} has no row of column names. Add one above the data, such as lon,lat,value.")
     header = max(above or wide[:1], key=lambda n: (len(set(cells[n])), not _is_units(cells[n]), -n))
     between = [n for n in range(header + 1, data or 0) if cells[n]]

@@ -1,0 +1,273 @@
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio.features
+import shapely
+import xarray as xr
+from affine import Affine
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+
+import landloom as ll
+from landloom.read.tables import read_table
+from support.cubes import NORTH, UTM, WEST, cube, noise, tif, tiled, watched
+from support.web import serve
+
+PLAIN = cube(a=noise(40, 50), b=noise(40, 50, seed=1))
+YEARS = cube("2019-01", a=noise(24, 8, 8, gaps=0.4))
+
+
+def points(rows, cols, **columns):
+    return pd.DataFrame({"x": WEST + 10 * np.array(cols) + 3.0, "y": NORTH - 10 * np.array(rows) - 8.0, **columns})
+
+
+def at(table, layer):
+    """A layer's values under a table's points, found by xarray."""
+    places = {"x": table.geometry.x, "y": table.geometry.y} | ({"year": table.year} if "year" in layer.dims else {})
+    return layer.sel({dim: xr.DataArray(values.to_numpy()) for dim, values in places.items()}, method="nearest")
+
+
+def lonlat(table):
+    return gpd.GeoDataFrame(
+        table.drop(columns=["x", "y"]), geometry=gpd.points_from_xy(table.x, table.y), crs=UTM
+    ).to_crs(4326)
+
+
+@given(st.lists(st.tuples(st.integers(0, 39), st.integers(0, 49)), min_size=1, max_size=30), st.integers(5, 60))
+def test_points_get_their_pixels_in_their_own_order(places, tile):
+    rows, cols = np.array(places).T
+    table = ll.sample(tiled(PLAIN, tile), points(rows, cols, ec=np.arange(len(rows))))
+    assert list(table) == ["x", "y", "ec", "label_id", "a", "b", "geometry"]
+    assert_array_equal(table.ec, table.label_id)
+    assert_array_equal(table[["a", "b"]].T, PLAIN.to_dataarray().values[:, rows, cols])
+    assert_array_equal(table.geometry.x, table.x)
+
+
+def test_labels_may_be_in_any_crs_and_under_any_usual_names():
+    own = points([3, 30], [4, 45], ec=[1, 2])
+    degrees, expected = lonlat(own), PLAIN.a.values[[3, 30], [4, 45]]
+    laea = degrees.to_crs(3035).geometry
+    forms = [
+        (degrees, None),
+        (degrees.geometry, None),
+        (pd.DataFrame({"Longitude": degrees.geometry.x, "LAT (deg)": degrees.geometry.y}), None),
+        (pd.DataFrame({"X": degrees.geometry.x, "Y": degrees.geometry.y}), None),
+        (pd.DataFrame({"Easting": laea.x, "Northing": laea.y}), "EPSG:3035"),
+        (pd.DataFrame({"WKT": laea.to_wkt()}), "3035"),
+        (pd.DataFrame({".geo": shapely.to_geojson(degrees.geometry.values)}), None),
+        (own.rename(columns={"x": "lon", "y": "lat"}), None),
+    ]
+    for labels, crs in forms:
+        table = ll.sample(PLAIN, labels, crs=crs)
+        assert_array_equal(table.a, expected)
+        assert table.crs == UTM
+
+
+def test_longitudes_find_their_side_of_the_antimeridian():
+    pacific = cube(pixel=1, west=178, north=2, crs="EPSG:4326", a=noise(2, 4))
+    assert_array_equal(
+        ll.sample(pacific, pd.DataFrame({"lon": [179.5, -179.5, 181.5], "lat": 1.5})).a, pacific.a[0, 1:]
+    )
+
+
+def test_labels_outside_or_on_gaps_are_counted(caplog):
+    source = PLAIN.copy(deep=True)
+    source.a[:2, 0], source.b[0, 0] = np.nan, np.nan
+    table = ll.sample(source, points([0, 1, 2, -1, 40, np.nan], [0, 0, 0, 0, 0, 0]))
+    assert table.label_id.tolist() == [1, 2]
+    counts = {
+        key: table.attrs["landloom"][key] for key in ("labels", "outside", "no_coordinates", "on_gaps", "incomplete")
+    }
+    assert counts == {"labels": 6, "outside": 2, "no_coordinates": 1, "on_gaps": 1, "incomplete": 1}
+
+
+def test_only_the_chunks_that_hold_labels_are_read(tmp_path):
+    PLAIN.chunk(y=10, x=10).to_zarr(tmp_path / "c.zarr", zarr_format=2)
+    with serve(tmp_path) as server:
+        table = ll.sample(f"{server.url}/c.zarr", points([1, 35, 36], [2, 44, 41]))
+    assert_array_equal(table.a, at(table, PLAIN.a))
+    assert sorted(route for route, *_ in server.log if "/a/" in route) == ["/c.zarr/a/0.0", "/c.zarr/a/3.4"]
+
+
+def test_a_composite_is_computed_once_for_each_tile_with_labels():
+    source = watched(cube("2020-01", a=noise(3, 40, 40), b=noise(3, 40, 40)), tile=20)
+    ll.sample(source, points([1, 5, 30], [1, 9, 30]), fill="linear")
+    assert len(source.runs) == 2 * 3
+
+
+def test_samples_equal_the_features_that_a_map_is_made_from():
+    settings = {"fill": "linear", "neighbourhood": 3, "windows": {"w": ("a", "mean", 11, 2)}, "include": ["lon"]}
+    table, layers = ll.sample(YEARS, points([0, 3, 7], [0, 5, 7]), **settings), ll.features(YEARS, **settings).compute()
+    assert (
+        table.attrs["landloom"]["features"] == list(layers) and table.attrs["landloom"]["settings"] == layers.features
+    )
+    assert (table.year.tolist(), table.label_id.tolist()) == ([2019] * 3 + [2020] * 3, [0, 1, 2] * 2)
+    for name in layers:
+        assert_array_equal(table[name], at(table, layers[name]))
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        {"Year": [2020, 2019, 2025]},
+        {"date": ["2020-03-04", "2019-12-31T23:00:00Z", None]},
+        {"Sampling date": ["04/03/2020", "01/02/2019", "01/01/2018"]},
+        {"DATE": pd.to_datetime(["2020-03-04", "2019-01-01", "2021-01-01"])},
+        {"time": ["10:30", "11:00", "12:00"], "date": [20200304, 20191231, 20250101]},
+    ],
+)
+def test_dated_labels_match_their_year(dates):
+    table = ll.sample(YEARS, points([1, 2, 3], [1, 2, 3], **dates), fill="linear")
+    assert (table.year.tolist(), table.attrs["landloom"]["other_dates"]) == ([2020, 2019], 1)
+    assert_array_equal(table.a_m05, at(table, ll.features(YEARS, fill="linear").a_m05))
+
+
+def test_dated_labels_match_their_row():
+    source = cube("2020-01", a=noise(6, 4, 4))
+    table = ll.sample(source, points([1, 2], [1, 2], date=["31.03.2020", "01.05.2020"]), time="rows")
+    assert_array_equal(table.a, source.a.values[[2, 4], [1, 2], [1, 2]])
+    with pytest.raises(ll.InputError, match="days or their months first"):
+        ll.sample(source, points([1], [1], date=["02/03/2020"]), time="rows")
+    with pytest.raises(ll.InputError, match="No label is dated within"):
+        ll.sample(source, points([1], [1], year=[2015]))
+    assert len(ll.sample(source, points([1], [1], year=[2015]), date=False)) == 1
+
+
+def fields(seed, count=8):
+    generator = np.random.default_rng(seed)
+    corners = generator.uniform((-50, -50), (550, 450), (count, 1, 2)) + generator.normal(0, 50, (count, 6, 2))
+    return gpd.GeoDataFrame(
+        {"crop": np.arange(count) % 2},
+        geometry=shapely.convex_hull(shapely.multipoints(corners * (1, -1) + (WEST, NORTH))),
+        crs=UTM,
+    )
+
+
+@given(st.integers(0, 999), st.integers(9, 60))
+def test_polygons_give_the_pixels_that_gdal_burns(seed, tile):
+    labels = fields(seed)
+    table = ll.sample(tiled(PLAIN, tile), labels)
+    for number, polygon in enumerate(labels.geometry):
+        burnt = rasterio.features.geometry_mask([polygon], (40, 50), Affine(10, 0, WEST, 0, -10, NORTH), invert=True)
+        if burnt.any():
+            assert_array_equal(table.a[table.label_id == number], PLAIN.a.values[burnt])
+
+
+def test_a_plot_smaller_than_a_pixel_takes_the_one_it_lies_in():
+    plots = gpd.GeoSeries(
+        [shapely.box(WEST + 21, NORTH - 13, WEST + 23, NORTH - 11), shapely.Point(WEST + 1, NORTH - 1)], crs=UTM
+    )
+    assert_array_equal(ll.sample(PLAIN, plots.to_crs(4326)).a, PLAIN.a.values[[1, 0], [2, 0]])
+
+
+def test_limits_are_seeded_and_do_not_depend_on_tiles():
+    labels = fields(1, 20)
+    first, again, other = (
+        ll.sample(tiled(PLAIN, tile), labels, per_class=30, by="crop", seed=seed)
+        for tile, seed in [(64, 0), (11, 0), (64, 1)]
+    )
+    assert first.crop.value_counts().tolist() == [30, 30]
+    assert first.equals(again) and not first.equals(other)
+    assert len(ll.sample(PLAIN, labels, n=17)) == 17
+
+
+def test_random_pixels_are_whole_distinct_and_spread_evenly():
+    values = noise(100, 100)
+    values[:, :90] = np.nan
+    table = ll.sample(tiled(cube(a=values), 32), n=400, seed=3)
+    assert len(table) == table.geometry.nunique() == 400
+    assert_array_equal(table.a, at(table, cube(a=values).a))
+    assert table.a.notna().all() and abs((table.geometry.y > NORTH - 500).mean() - 0.5) < 0.08
+    assert table.equals(ll.sample(cube(a=values), n=400, seed=3))
+    assert len(ll.sample(cube(a=values), n=5000)) == 1000
+
+
+def test_a_class_raster_keeps_each_field_together_across_tiles():
+    codes = np.kron(np.random.default_rng(0).integers(0, 4, (8, 10)), np.ones((5, 5))).astype("uint8")
+    labels = cube(crop=codes)
+    labels.crop.attrs = {
+        "nodata": 0,
+        "flag_values": [1, 2, 3],
+        "flag_meanings": "rye oat flax",
+        "flag_colors": "#111111 #222222 #333333",
+    }
+    table = ll.sample(tiled(PLAIN, 16), labels)
+    assert table.equals(ll.sample(PLAIN, labels))
+    assert_array_equal(table.crop.cat.codes + 1, at(table, labels.crop))
+    assert table.crop.cat.categories.tolist() == ["rye", "oat", "flax"] and len(table) == (codes > 0).sum()
+    assert table.attrs["landloom"]["colors"]["crop"]["oat"] == "#222222"
+    patches = sum(np.where(codes == code, 1000 * code + ndimage.label(codes == code)[0], 0) for code in (1, 2, 3))
+    pairs = set(zip(table.label_id, at(table, cube(patch=patches).patch).values, strict=True))
+    assert len(pairs) == table.label_id.nunique() == len(np.unique(patches)) - 1
+    assert ll.sample(PLAIN, labels, per_class=9).crop.value_counts().tolist() == [9, 9, 9]
+
+
+def test_a_landscape_of_one_class_is_cut_into_squares():
+    table = ll.sample(tiled(cube(a=noise(64, 320)), 100), cube(water=np.zeros((64, 320), "uint8")))
+    assert table.label_id.value_counts().tolist() == [64 * 64] * 5
+
+
+def test_a_label_raster_on_another_grid_and_with_years(tmp_path):
+    fine = np.kron(np.tile([[1, 7]], (8, 4)), np.ones((2, 2))).astype("int16")
+    fine[:2] = -1
+    table = ll.sample(YEARS, tif(tmp_path / "crops_2020.tif", fine, pixel=5), fill="linear", unlabelled=-1)
+    assert table.crops_2020.value_counts().to_dict() == {1: 28, 7: 28} and set(table.year) == {2020}
+    yields = cube("2020", "YS", harvest=noise(2, 8, 8))
+    table = ll.sample(YEARS, yields, fill="linear")
+    assert set(table.year) == {2020}
+    assert_array_equal(table.harvest, at(table, yields.harvest[0]))
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        (pd.DataFrame({"ec": [1]}), {}, "no coordinates among its columns"),
+        (points([1], [1]).rename(columns={"x": "y", "y": "x"}), {}, "None of the 1 labels"),
+        (points([1], [1], a=[0]), {}, "also a feature"),
+        (points([1], [1]), {"crs": "utm"}, "not a CRS"),
+        (points([1], [1]), {"n": 0}, "whole number"),
+        (points([1], [1]), {"by": "crop", "per_class": 1}, "Unknown column"),
+        (points([], []), {}, "at least one row"),
+        (pd.DataFrame({"x": ["3°E"], "y": [50]}), {}, "'3°E' in column 'x'"),
+        (gpd.GeoSeries([shapely.LineString([(WEST, NORTH), (WEST + 9, NORTH)])], crs=UTM), {}, "is a line"),
+        (cube(west=0, crop=np.ones((2, 2), "uint8")), {}, "no labelled pixel"),
+        (None, {"per_class": 3}, "needs classes"),
+    ],
+)
+def test_bad_labels_say_what_is_wrong(labels, options, message):
+    with pytest.raises(ll.InputError, match=message):
+        ll.sample(PLAIN, labels, **options)
+
+
+def test_the_command_writes_a_table_that_remembers_its_features(cli, tmp_path):
+    ll.write(YEARS, tmp_path / "c.zarr")
+    labels = tif(tmp_path / "crops_2019.tif", np.tile(np.uint16([110, 120]), (8, 4)))
+    status, said = cli("sample", tmp_path / "c.zarr", labels, tmp_path / "out/s.parquet", "--fill", "linear")
+    assert status == 0 and "taken to be of 2019" in said and "64 rows of 12 features" in said
+    table = read_table(tmp_path / "out/s.parquet")
+    assert table.attrs["landloom"]["settings"] == {"fill": "linear"} and table.crs == UTM
+    assert table.crops_2019.cat.categories.tolist() == [110, 120]
+    assert cli("sample", tmp_path / "c.zarr", tmp_path / "r.csv", "--random", "--n", 5, "--fill", "nearest")[0] == 0
+    assert len(read_table(tmp_path / "r.csv")) == 5
+
+
+def test_the_command_never_writes_over_the_labels(cli, tmp_path):
+    rasters = [tif(tmp_path / f"{name}.tif", PLAIN[name].values) for name in PLAIN]
+    points([1], [1]).to_csv(labels := tmp_path / "soil.csv")
+    before = labels.read_bytes()
+    for arguments in ([*rasters, labels], [*rasters, labels, labels], [labels], rasters):
+        assert cli("sample", *arguments)[0] == 2
+    assert labels.read_bytes() == before
+
+
+def test_ardakan_agrees_with_rasterio(cli, data, tmp_path):
+    rasters, soil = sorted(data.glob("ardakan_salinity/*.tif")), data / "ardakan_salinity/soil.csv"
+    assert cli("sample", *rasters, soil, tmp_path / "s.parquet")[0] == 0
+    table = pd.read_parquet(tmp_path / "s.parquet")
+    assert table.attrs["landloom"]["features"] == [path.stem for path in rasters] and len(table) == 183
+    for path in rasters:
+        with rasterio.open(path) as file:
+            assert_allclose(table[path.stem], np.ravel(list(file.sample(zip(table.x, table.y, strict=True)))))
