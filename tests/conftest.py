@@ -31,3 +31,11 @@ def cli(capsys):
         return stop.value.code, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def quick_retries():
+    import dask
+
+    with dask.config.set({"landloom.retry_wait": 0.001}):
+        yield

@@ -36,7 +36,8 @@ class ReadError(LandloomError):
 def unknown(what: str, value: object, choices: Iterable[object]) -> InputError:
     """The error for a name that is not among `choices`, with the nearest one suggested."""
     names = {str(choice).lower(): str(choice) for choice in choices}
-    near = get_close_matches(str(value).lower(), names, n=1)
+    typed = str(value).lower()
+    near = [name for name in names if sorted(name) == sorted(typed)] or get_close_matches(typed, names, n=1)
     hint = f" Did you mean {names[near[0]]!r}?" if near else ""
     listed = ", ".join(list(names.values())[:60]) + (", …" if len(names) > 60 else "")
     return InputError(f"Unknown {what} {value!r}.{hint} Choose from: {listed}.")

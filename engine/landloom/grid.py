@@ -63,7 +63,7 @@ class Window(NamedTuple):
 
 def subgrid(grid: GeoBox, window: Window) -> GeoBox:
     """The grid of a window, which may reach outside `grid`."""
-    return GeoBox(window.shape, grid.affine * Affine.translation(window.col, window.row), grid.crs)
+    return GeoBox(window.shape, grid.affine @ Affine.translation(window.col, window.row), grid.crs)
 
 
 def tile_counts(grid: GeoBox, tile: int) -> tuple[int, int]:
@@ -86,7 +86,7 @@ def same_crs(a: GeoBox, b: GeoBox) -> bool:
 def same_grid(a: GeoBox, b: GeoBox) -> bool:
     """Whether two grids are equal within rounding."""
     corners = np.array([[0, a.width, 0, a.width], [0, 0, a.height, a.height]], float)
-    moved = np.array((~b.affine * a.affine) * tuple(corners))
+    moved = np.array((~b.affine @ a.affine) @ tuple(corners))
     return a.shape == b.shape and bool(np.abs(moved - corners).max() < ROUNDING_PX) and same_crs(a, b)
 
 

@@ -115,6 +115,8 @@ class Plan(ABC):
         crs = self.grid.crs
         axes = {} if crs is None else {axis["axis"].lower(): axis for axis in crs.proj.cs_to_cf() if "axis" in axis}
         spatial = {dim: Coordinate((dim,), values, axes.get(dim, {})) for dim, values in centres(self.grid).items()}
+        if not self.variables:  # a table, such as a cube's mean over its area
+            return dict(self.coords)
         if crs is not None:
             mapping = {**crs.proj.to_cf(), "spatial_ref": crs.to_wkt()}
             mapping["GeoTransform"] = " ".join(repr(float(number)) for number in self.grid.affine.to_gdal())

@@ -38,7 +38,7 @@ def read_area(area: Any) -> shapely.Geometry:
     label = str(area) if isinstance(area, str | os.PathLike) else "The area"
     try:
         geometry = shapely.union_all(shapely.make_valid([_unwrap(part) for part in _geometries(area)]))
-    except (OSError, RuntimeError, AttributeError, KeyError, TypeError, shapely.errors.ShapelyError) as error:
+    except (OSError, RuntimeError, AttributeError, LookupError, TypeError, shapely.errors.ShapelyError) as error:
         raise InputError(f"{label} cannot be read as polygons: {error}") from None
     polygons = [part for part in shapely.get_parts(geometry) if part.area > 0]
     if not polygons:
@@ -51,8 +51,10 @@ def read_area(area: Any) -> shapely.Geometry:
 
 def footprint(item: Mapping[str, Any]) -> shapely.Geometry | None:
     """Where an item says that it has data."""
-    if item.get("geometry"):
-        geometry = _unwrap(shape(item["geometry"]))
+    if record := item.get("geometry"):
+        if record.get("type") == "MultiPolygon":  # splitting at 180° has left some with an empty part
+            record = {**record, "coordinates": [part for part in record["coordinates"] if part]}
+        geometry = _unwrap(shape(record))
         return geometry if geometry.is_valid else shapely.make_valid(geometry)
     if bbox := item.get("bbox"):
         west, south, east, north = (*bbox[:2], *bbox[len(bbox) // 2 :][:2])

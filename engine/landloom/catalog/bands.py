@@ -14,10 +14,10 @@ from landloom.errors import InputError
 from landloom.read.files import shared_grid
 from landloom.read.signing import token_service
 
-REFLECTANCE = frozenset(
-    ["coastal", "blue", "green", "yellow", "red", "pan", "rededge", "rededge1", "rededge2", "rededge3"]
-    + ["nir", "nir08", "nir09", "cirrus", "swir16", "swir22"]
-)  # fmt: skip
+REFLECTANCE = {
+    "coastal", "blue", "green", "yellow", "red", "pan", "rededge", "rededge1", "rededge2", "rededge3",
+    "nir", "nir08", "nir09", "cirrus", "swir16", "swir22",
+}  # fmt: skip
 FALLBACKS = {"nir": "nir08"}  # Landsat has only the narrow band
 QUALITY = {"scl": "any/sentinel-2-l2a", "qa_pixel": "planetary-computer/landsat-c2-l2"}  # the same in any collection
 

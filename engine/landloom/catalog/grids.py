@@ -65,7 +65,7 @@ def to_grid(area: shapely.Geometry, grid: GeoBox) -> shapely.Geometry:
 
 def _positions(grid: GeoBox, points: np.ndarray) -> np.ndarray:
     if grid.crs is not None and grid.crs.geographic:  # the shape's longitudes already run the same way as the grid's
-        return np.transpose(~grid.affine * tuple(points.T))
+        return np.transpose(~grid.affine @ tuple(points.T))
     return project(grid, unit_grid(CRS("EPSG:4326")), points[:, 1], points[:, 0])[::-1].T
 
 
@@ -74,7 +74,7 @@ def _outline(grid: GeoBox, crs: CRS) -> np.ndarray:
     ramp, ones = np.linspace(0, 1, 32, endpoint=False), np.ones(32)
     rows, cols = np.r_[0 * ones, ramp, ones, 1 - ramp], np.r_[ramp, ones, 1 - ramp, 0 * ones]
     if same_crs(grid, unit_grid(crs)):
-        return np.transpose(grid.affine * (cols * grid.width, rows * grid.height))
+        return np.transpose(grid.affine @ (cols * grid.width, rows * grid.height))
     points = project(unit_grid(crs), grid, rows * grid.height, cols * grid.width)[::-1].T
     points = points[~np.isnan(points).any(1)]
     if crs.geographic and len(points):

@@ -34,7 +34,7 @@ class Scene:
             end = None
             if first and last and parse_instant(last) - parse_instant(first) > timedelta(hours=12):
                 start, end = parse_instant(first), parse_instant(last) - TICK  # a year often ends on the next 1 January
-        except (AttributeError, KeyError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
             raise InputError(f"The item {item['id']!r} has no usable date or geometry: {error!r}.") from None
         dated = end is not None or start.time() == time() or outline is None or outline.is_empty
         longitude = 0.0 if dated else ((outline.bounds[0] + outline.bounds[2]) / 2 + 180) % 360 - 180

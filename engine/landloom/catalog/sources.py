@@ -1,21 +1,25 @@
 """Scenes reduced to what a task needs to read them, and where they lie."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from odc.geo.geobox import GeoBox
 
 from landloom.assets import Asset
 from landloom.catalog.bands import QUALITY, Finder, Found
+from landloom.catalog.grids import unit_m
 from landloom.catalog.items import Scene
 from landloom.catalog.offsets import Doubt
 from landloom.catalog.profiles import shipped
 from landloom.errors import InputError, ReadError, redact, unknown
-from landloom.grid import same_grid
+from landloom.grid import Window, same_grid
 from landloom.plan import digest
 from landloom.read.headers import open_images
 from landloom.read.locations import is_local
+from landloom.read.positions import footprint
 
 MaskChoice = bool | Sequence[int | str]
 
@@ -47,6 +51,10 @@ class Source:
         offset = self.doubt and self.doubt.settle()
         pairs = zip(self.assets, self.doubtful, strict=True)
         return [replace(asset, offset=offset) if asset and doubtful and offset else asset for asset, doubtful in pairs]
+
+    def reach(self, grid: GeoBox) -> tuple[int, int, int, int]:
+        """The top, left, bottom and right of the pixels of a grid that the scene may cover."""
+        return _reach(self.grids, self.drift_m, grid)
 
     def identity(self) -> str:
         """A digest of all that the scene's pixels depend on, whatever token its hrefs carry."""
@@ -141,3 +149,16 @@ def _doubt(scene: Scene, offset: float, asked: Sequence[Found | None], finder: F
     classes = finder.find(scene, "scl")
     bands = tuple(replace(one.asset, scale=1.0, offset=0.0) for one in darkest)
     return Doubt(scene.id, offset, bands, classes and classes.asset)
+
+
+@lru_cache(maxsize=4096)
+def _reach(grids: tuple[GeoBox | None, ...], drift_m: float, grid: GeoBox) -> tuple[int, int, int, int]:
+    margin = math.ceil(drift_m / unit_m(grid.crs) / abs(grid.affine.e))
+    extents = {(str(source.crs), *source.boundingbox): source for source in grids if source}
+    windows = [w for source in extents.values() if (w := footprint(grid, source, Window.whole(source), margin, 9))]
+    if not windows:
+        return 0, 0, 0, 0
+    tops, lefts, bottoms, rights = zip(
+        *((w.row, w.col, w.row + w.height, w.col + w.width) for w in windows), strict=True
+    )
+    return min(tops), min(lefts), max(bottoms), max(rights)

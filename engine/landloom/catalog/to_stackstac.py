@@ -11,6 +11,7 @@ from odc.geo.geobox import GeoBox
 
 from landloom.catalog.bands import Finder
 from landloom.catalog.grids import choose_grid
+from landloom.catalog.items import Scene
 from landloom.catalog.scenes import Scenes
 from landloom.catalog.sources import Source, consult_headers, make_source
 from landloom.errors import InputError, unknown
@@ -31,23 +32,23 @@ def to_stackstac(scenes: Scenes, bands: Sequence[str], options: Mapping[str, Any
         raise InputError("stackstac needs a CRS with an EPSG code, and these scenes' has none. Give one with epsg=.")
     place = {"epsg": grid.crs.epsg, "resolution": (grid.affine.a, -grid.affine.e), "snap_bounds": False}
     place |= {} if "bounds_latlon" in options else {"bounds": tuple(grid.boundingbox)}
-    items = [
-        _item(scene.item, scene.time, source, bands, n)
-        for n, (scene, source) in enumerate(zip(scenes, sources, strict=True))
-    ]
+    items = [_item(scene, sources[number], number, bands, grid) for number, scene in enumerate(scenes)]
     defaults = {"dtype": np.dtype("float32"), "fill_value": np.float32("nan"), "rescale": False, "xy_coords": "center"}
     return stackstac.stack(items, list(bands), reader=partial(_Reader, sources), **{**defaults, **place, **options})
 
 
-def _item(item: dict[str, Any], time: Any, source: Source, bands: Sequence[str], number: int) -> dict[str, Any]:
-    """An item whose hrefs say which source and band to read. It states no place, since files outrank their items."""
-    present = [(band, index) for index, band in enumerate(bands) if source.assets[index]]
-    properties = {key: value for key, value in item["properties"].items() if not key.startswith("proj:")}
-    return {
-        "id": item["id"],
-        "properties": properties | {"datetime": f"{time.isoformat(timespec='microseconds')}Z"},
-        "assets": {band: {"href": f"{number}/{index}"} for band, index in present},
+def _item(scene: Scene, source: Source, number: int, bands: Sequence[str], grid: GeoBox) -> dict[str, Any]:
+    """An item whose hrefs say which source and band to read, and whose box says which chunks it can reach."""
+    top, left, bottom, right = source.reach(grid)
+    box = [*(grid.affine @ (left, bottom)), *(grid.affine @ (right, top))]
+    properties = {key: value for key, value in scene.properties.items() if not key.startswith("proj:")}
+    properties |= {
+        "datetime": f"{scene.time.isoformat(timespec='microseconds')}Z",
+        "proj:epsg": grid.crs and grid.crs.epsg,
     }
+    present = {band: index for index, band in enumerate(bands) if source.assets[index]}
+    assets = {band: {"href": f"{number}/{index}", "proj:bbox": box} for band, index in present.items()}
+    return {"id": scene.id, "properties": properties, "assets": assets}
 
 
 class _Reader:

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def split_time(times: Sequence[datetime], period: Any, asked: TimeRange) -> Peri
     members = [[] for _ in edges[1:]]
     for number in inside:
         members[bisect_right(edges, min(max(times[number], first), last)) - 1].append(number)
-    extents = [(max(start, first), min(end - TICK, last)) for start, end in zip(edges, edges[1:], strict=False)]
+    extents = [(max(start, first), min(end - TICK, last)) for start, end in pairwise(edges)]
     return Periods(name, "time", np.array(edges[:-1], "M8[ns]"), members, _spans(extents, asked))
 
 

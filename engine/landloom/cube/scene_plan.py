@@ -1,9 +1,8 @@
 """The plan of a cube of scenes: one task for each tile and period, which carries only its own scenes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import shapely
@@ -17,7 +16,6 @@ from landloom.cube.observations import Observation, Observer
 from landloom.cube.reducing import Reducer, affordable_parts
 from landloom.grid import Window
 from landloom.plan import Cost, Pixels, Plan, Task, digest
-from landloom.read.positions import footprint
 
 _COMPRESSION = 0.75  # what deflate leaves of 16-bit imagery
 
@@ -34,7 +32,7 @@ class Step:
     def of(cls, passes: Sequence[Sequence[Source]], grid: GeoBox) -> "Step":
         sources = [source for scenes in passes for source in scenes]
         numbers = np.repeat(np.arange(len(passes)), [len(scenes) for scenes in passes])
-        boxes = np.array([_reach(source.grids, source.drift_m, grid) for source in sources]).reshape(-1, 4)
+        boxes = np.array([source.reach(grid) for source in sources]).reshape(-1, 4)
         return cls(sources, numbers, boxes.T.copy())
 
     def over(self, window: Window) -> list[list[Source]]:
@@ -120,16 +118,3 @@ def _inside(clip: shapely.Geometry | None, window: Window) -> np.ndarray:
 
     polygons = [part for part in shapely.get_parts(clip) if part.area]
     return rasterize(polygons, window.shape, transform=Affine.translation(window.col, window.row), dtype="uint8") > 0
-
-
-@lru_cache(maxsize=4096)
-def _reach(grids: tuple[GeoBox | None, ...], drift_m: float, grid: GeoBox) -> tuple[int, int, int, int]:
-    margin = math.ceil(drift_m / unit_m(grid.crs) / abs(grid.affine.e))
-    extents = {(str(source.crs), *source.boundingbox): source for source in grids if source}
-    windows = [w for source in extents.values() if (w := footprint(grid, source, Window.whole(source), margin, 9))]
-    if not windows:
-        return 0, 0, 0, 0
-    tops, lefts, bottoms, rights = zip(
-        *((w.row, w.col, w.row + w.height, w.col + w.width) for w in windows), strict=True
-    )
-    return min(tops), min(lefts), max(bottoms), max(rights)

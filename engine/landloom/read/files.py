@@ -45,5 +45,5 @@ def shared_grid(shape: tuple[int, int], transform: tuple[float, ...], crs: str) 
 
 
 def reduced_grid(grid: GeoBox, shape: tuple[int, int]) -> GeoBox:
-    transform = grid.affine * Affine.scale(grid.width / shape[1], grid.height / shape[0])
+    transform = grid.affine @ Affine.scale(grid.width / shape[1], grid.height / shape[0])
     return shared_grid(shape, tuple(transform)[:6], str(grid.crs))

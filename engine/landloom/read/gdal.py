@@ -102,17 +102,25 @@ def open_image(href: str, access: Access) -> Image:
 def warp(planes: np.ndarray, start: GeoBox, end: GeoBox, method: str, scales: tuple[float, float]) -> np.ndarray:
     """Float planes with NaN on another grid. GDAL would guess the scale and cut corners differently in each window."""
     moved = np.full((len(planes), *end.shape), np.nan, np.float32)
-    crs = [_gdal_crs(str(grid.crs or "EPSG:3857")) for grid in (start, end)]  # any one will do for grids with none
-    source = {"height": start.height, "width": start.width, "transform": start.affine, "crs": crs[0], "nodata": np.nan}
-    target = {"height": end.height, "width": end.width, "transform": end.affine, "crs": crs[1]}
-    exact = {"tolerance": 1e-6, "YSCALE": 1 / scales[0], "XSCALE": 1 / scales[1]}
+    source = {"height": start.height, "width": start.width, "transform": start.affine, "crs": _gdal_crs(start)}
+    target = {"height": end.height, "width": end.width, "transform": end.affine, "crs": _gdal_crs(end)}
+    exact = {"tolerance": 1e-6, "YSCALE": 1 / scales[0], "XSCALE": 1 / scales[1], "src_crs": source["crs"]}
+    if start.crs is not None and start.crs.geographic and end.crs is not None and end.crs.projected:
+        west, _, east, _ = start.boundingbox
+        if max(-west, east) > 179 and east - west < 359:  # a pixel across 180° must not stretch round the globe
+            exact["src_crs"] = _parse_crs(f"+proj=longlat +datum=WGS84 +lon_wrap={(west + east) / 2}")
     with rasterio.Env(GDAL_CACHEMAX=limits.gdal_cache_memory()):
         for plane, result in zip(planes, moved, strict=True):  # together, they would share their missing pixels
-            with rasterio.open("", "w+", driver="MEM", count=1, dtype="float32", **source) as dataset:
-                dataset.write(plane, 1)
-                with WarpedVRT(dataset, resampling=Resampling[method], **target, **exact) as warped:
+            with rasterio.MemoryFile() as file:
+                with file.open(driver="GTiff", count=1, dtype="float32", nodata=np.nan, **source) as dataset:
+                    dataset.write(plane, 1)
+                with file.open() as held, WarpedVRT(held, resampling=Resampling[method], **target, **exact) as warped:
                     warped.read(1, out=result)
     return moved
 
 
-_gdal_crs = lru_cache(maxsize=256)(rasterio.CRS.from_user_input)
+def _gdal_crs(grid: GeoBox) -> Any:
+    return _parse_crs(str(grid.crs or "EPSG:3857"))  # any one will do for two grids that have none
+
+
+_parse_crs = lru_cache(maxsize=256)(rasterio.CRS.from_user_input)

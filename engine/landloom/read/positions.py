@@ -29,14 +29,14 @@ def unit_grid(crs: CRS) -> GeoBox:
 
 def project(source: GeoBox, grid: GeoBox, rows: Any, cols: Any) -> np.ndarray:
     """Exact (row, column) positions on `source` of positions on `grid`. Pixel centres are at halves."""
-    x, y = grid.affine * tuple(np.broadcast_arrays(np.asarray(cols, float), np.asarray(rows, float)))
+    x, y = grid.affine @ tuple(np.broadcast_arrays(np.asarray(cols, float), np.asarray(rows, float)))
     if (transformer := _transformer(grid, source)) is not None:
         x, y = transformer.transform(x, y)
     with np.errstate(invalid="ignore"):
         if source.crs is not None and source.crs.geographic:  # a longitude means the same 360° on
-            middle, _ = source.affine * (source.width / 2, source.height / 2)
+            middle, _ = source.affine @ (source.width / 2, source.height / 2)
             x = x - 360 * np.round((x - middle) / 360)
-        positions = np.array((~source.affine * (x, y))[::-1])
+        positions = np.array((~source.affine @ (x, y))[::-1])
     return np.where(np.isfinite(positions), positions, np.nan)
 
 

@@ -52,7 +52,7 @@ def resample(pixels: np.ndarray, source: GeoBox, held: Window, grid: GeoBox, win
 @lru_cache(maxsize=4096)
 def coincide(source: GeoBox, grid: GeoBox) -> bool:
     """Whether the two grids have the same pixels, so that every method is a copy."""
-    shift = ~source.affine * grid.affine
+    shift = ~source.affine @ grid.affine
     whole = Affine.translation(round(shift.c), round(shift.f))
     return parallel(source, grid) and shift.almost_equals(whole, 1e-4) and scales(source, grid) == (1, 1)
 
@@ -150,7 +150,7 @@ def _warp(planes: np.ndarray, source: GeoBox, held: Window, grid: GeoBox, window
     moved = warp(planes, start, end, method, scale)
     if parallel(source, grid) and grid.crs is not None and grid.crs.geographic:
         for turn in (-360, 360):  # GDAL does not look round the globe between two grids of longitudes
-            turned = GeoBox(start.shape, Affine.translation(turn, 0) * start.affine, start.crs)
+            turned = GeoBox(start.shape, Affine.translation(turn, 0) @ start.affine, start.crs)
             if turned.boundingbox.left < end.boundingbox.right and turned.boundingbox.right > end.boundingbox.left:
                 moved = np.where(np.isnan(moved), warp(planes, turned, end, method, scale), moved)
     return moved

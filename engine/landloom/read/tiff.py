@@ -118,11 +118,11 @@ def _grid(page: Any) -> GeoBox | None:
     if (matrix := tag(_TRANSFORM)) is not None:
         transform = Affine(*(np.ravel(matrix)[i] for i in (0, 1, 3, 4, 5, 7)))
     elif (scale := tag(_PIXEL_SCALE)) is not None and len(tie := tag(_TIE_POINTS, ())) == 6 and scale[1] > 0:
-        transform = Affine(scale[0], 0, tie[3], 0, -scale[1], tie[4]) * Affine.translation(-tie[0], -tie[1])
+        transform = Affine(scale[0], 0, tie[3], 0, -scale[1], tie[4]) @ Affine.translation(-tie[0], -tie[1])
     else:
         return None
     if keys.get(_RASTER_TYPE) == 2:  # the tie point is a pixel's centre
-        transform *= Affine.translation(-0.5, -0.5)
+        transform @= Affine.translation(-0.5, -0.5)
     return shared_grid((page.imagelength, page.imagewidth), tuple(transform)[:6], f"EPSG:{code}")
 
 

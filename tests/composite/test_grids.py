@@ -1,0 +1,151 @@
+import numpy as np
+import odc.geo.xr  # noqa: F401
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from odc.geo.geobox import GeoBox
+from pyproj import Transformer
+from rasterio.warp import transform_bounds
+
+import landloom as ll
+from landloom.grid import Window
+from landloom.read.positions import centres_on, project
+from support.archives import ORIGIN, make_item, save_items
+from support.web import serve
+
+SINUSOIDAL = "+proj=sinu +R=6371007.181 +units=m"
+
+
+def own(root, name, values, **options):
+    return make_item(root, name, "2023-05-01", {"value": values}, collection="own", **options)
+
+
+def in_zone(root, zone, lon, size=40):
+    x, y = Transformer.from_crs(4326, 32600 + zone, always_xy=True).transform(lon, 50.2)
+    return own(
+        root,
+        f"zone{zone}",
+        np.full((40, size), zone, "u2"),
+        crs=32600 + zone,
+        origin=(x // 1e3 * 1e3, y // 1e3 * 1e3),
+        pixel=1000,
+    )
+
+
+def test_the_grid_keeps_a_lattice_that_is_off_the_multiples_of_its_pixel(tmp_path):
+    values = np.arange(1, 401, dtype="u2").reshape(20, 20)
+    item = own(tmp_path, "a", values, origin=(449085, 4581915), pixel=30, crs=32613)
+    whole = ll.stack([item], "value")
+    assert whole.x[0] == 449100
+    np.testing.assert_array_equal(whole.value[0], values)
+    box = transform_bounds(32613, 4326, 449200, 4581500, 449400, 4581800)
+    part = ll.stack(ll.search([item], bbox=box), "value")
+    np.testing.assert_array_equal(part.value, whole.value.sel(x=part.x, y=part.y))
+    left, bottom, right, top = part.odc.geobox.boundingbox
+    assert 449160 < left <= 449200 and 449400 <= right < 449440 and bottom <= 4581500 and top >= 4581800
+
+
+def test_the_resolution_is_that_of_the_finest_band_needed(tmp_path):
+    item = make_item(tmp_path, "a", "2023-05-01", {"red": np.ones((8, 8), "u2"), "swir16": np.ones((4, 4), "u2")})
+    assert ll.composite([item], "swir16").sizes["x"] == 4
+    assert ll.composite([item], "swir16,red").sizes["x"] == 8
+
+
+def test_two_zones_take_the_larger_share_and_three_an_equal_area(tmp_path):
+    west, east, far = in_zone(tmp_path, 31, 5.6), in_zone(tmp_path, 32, 6.0, size=90), in_zone(tmp_path, 33, 12.1)
+    pair = ll.stack([west, east], "value")
+    assert pair.odc.crs.epsg == 32632
+    assert set(np.unique(pair.value.fillna(0))) == {0, 31, 32}
+    three = ll.stack([west, east, far], "value")
+    assert "Equal Area" in three.odc.crs.proj.coordinate_operation.method_name
+    assert abs(float(three.x.mean())) < 20_000 and set(np.unique(three.value.fillna(0))) == {0, 31, 32, 33}
+
+
+@pytest.mark.parametrize("resampling", ["nearest", "bilinear", "average"])
+@pytest.mark.parametrize("crs", [3832, 4326, None])
+def test_no_column_is_missing_along_the_antimeridian(tmp_path, crs, resampling):
+    ones = np.ones((20, 20), "u2")
+    items = [own(tmp_path, f"at{x}", ones, origin=(x, -16), pixel=0.05, crs=4326) for x in (179, -180)]
+    scenes = ll.search(items, bbox=(179.3, -16.8, -179.3, -16.2))
+    cube = ll.stack(
+        scenes, "value", crs=crs, resolution={3832: 4000, 4326: 0.04}.get(crs), resampling=resampling, tile=16
+    )
+    assert 25 < cube.sizes["x"] < 45 and (cube.value == 1).all()
+    assert ll.stack(items, "value").sizes["x"] == 40
+
+
+def test_a_footprint_that_runs_past_180_is_found_from_either_side(tmp_path):
+    item = own(tmp_path, "a", np.ones((50, 230), "u2"), origin=(640_000, 8_200_000), pixel=1000, crs=32760)
+    item["geometry"]["coordinates"] = [
+        [[-181.6, -16.7], [-179.55, -16.7], [-179.55, -16.2], [-181.6, -16.2], [-181.6, -16.7]]
+    ]
+    for box in (179.1, -16.6, 179.95, -16.4), (-179.9, -16.6, -179.7, -16.4):
+        assert len(scenes := ll.search([item], bbox=box)) == 1
+        assert (ll.stack(scenes, "value").value == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("resampling", "resolution"), [("bilinear", 10), ("bilinear", 25), ("average", 25), ("max", 25)]
+)
+def test_a_warp_has_no_seams(tmp_path, resampling, resolution):
+    noise = np.random.default_rng(0).normal(size=(150, 150))
+    items = [own(tmp_path, "a", (np.arange(150) + noise + 10).astype("f4"))]
+    options = {"crs": 6677, "resampling": resampling, "resolution": resolution}
+    whole, *tiled = (ll.stack(items, "value", tile=tile, **options).value.values for tile in (1024, 64, 23))
+    for values in tiled:
+        np.testing.assert_allclose(values, whole, rtol=1e-6)
+
+
+@pytest.mark.parametrize("tagged", [True, False])
+def test_fill_never_leaks_into_an_average(tmp_path, tagged):
+    values = np.tile(np.array([[0.1, 0.1], [0.1, -32768]], "f4"), (32, 32))
+    layout = {"nodata": -32768 if tagged else None, "overviews": [2, 4]}  # untagged, the overviews average the fill in
+    item = own(tmp_path, "a", values, stated={"nodata": -32768}, **layout)
+    for resolution in 20, 30:
+        np.testing.assert_allclose(
+            ll.stack([item], "value", resolution=resolution).value[0, 1:-1, 1:-1], 0.1, rtol=1e-6
+        )
+
+
+def test_shrinking_averages_measurements_and_never_classes(tmp_path):
+    checks = np.indices((64, 64)).sum(0) % 2
+    bands = {"red": (1200 + 400 * checks).astype("u2"), "scl": (4 + 2 * checks).astype("u1")}
+    cube = ll.stack([make_item(tmp_path, "a", "2023-05-01", bands, overviews=[2])], "red,scl", resolution=20).compute()
+    np.testing.assert_allclose(cube.red, 0.04, rtol=1e-6)
+    assert np.isin(cube.scl, [4, 6]).all()
+
+
+def test_a_coarse_cube_fetches_only_overviews(tmp_path):
+    values = np.random.default_rng(0).integers(1, 9000, (2048, 2048), "u2")
+    item = own(tmp_path, "a", values, driver="COG", blocksize=128, overview_resampling="average", level=1)
+    with serve(tmp_path) as server:
+        coarse = ll.stack(save_items(tmp_path, [item], server.url), "value", resolution=160).value[0].values
+    np.testing.assert_allclose(coarse, values.reshape(128, 16, 128, 16).mean((1, 3)), atol=1.5)
+    assert sum(size for *_, size in server.log) < 0.02 * (tmp_path / "a/value.tif").stat().st_size
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_the_header_outranks_the_item(tmp_path, remote):
+    power = np.full((64, 64), 0.1, "f4")
+    power[10, 20] = 1
+    item = make_item(tmp_path, "a", "2023-05-01", {"vv": power}, collection="sentinel-1-rtc", nodata=-32768)
+    item["assets"]["vv"]["proj:transform"][2] += 200
+    with serve(tmp_path) as server:
+        ll.write(ll.stack(save_items(tmp_path, [item], remote and server.url), "vv", tile=16), tmp_path / "out.zarr")
+    cube = ll.open(tmp_path / "out.zarr")
+    assert cube.vv.notnull().all() and cube.vv.sel(x=ORIGIN[0] + 205, y=ORIGIN[1] - 105) == 1
+    assert "disagree" in cube.attrs["misplaced_scenes"]
+
+
+@given(
+    place=st.sampled_from([(32654, 4e5, 4e6, 10), (3413, -9e5, 9e5, 9000), (SINUSOIDAL, 19e6, -1e6, 5000)]),
+    row=st.integers(-40, 150),
+    col=st.integers(-40, 150),
+)
+def test_interpolated_positions_are_within_a_hundredth_of_a_pixel(place, row, col):
+    crs, x, y, pixel = place
+    grid = GeoBox.from_bbox((x, y - 200 * pixel, x + 200 * pixel, y), crs, resolution=pixel)
+    source = GeoBox.from_bbox((-180, -90, 180, 90), 4326, resolution=pixel / 1e5)
+    window = Window(row, col, 50, 70)
+    exact = project(source, grid, *(np.mgrid[window.slices] + 0.5))
+    np.testing.assert_allclose(centres_on(source, grid, window), exact, atol=0.01, rtol=0)
