@@ -49,6 +49,7 @@ def test_a_model_comes_back_from_its_folder(kind, tmp_path):
     loaded = ll.models.load(tmp_path / "model")
     assert {path.name for path in (tmp_path / "model").iterdir()} - {"xgboost.ubj"} == {
         "model.json",
+        "stac.json",
         "weights.safetensors",
     }
     assert (type(loaded), loaded.schema, loaded.summary) == (type(model), model.schema, model.summary)

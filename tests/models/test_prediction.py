@@ -173,3 +173,20 @@ def test_mapping_with_a_network_imports_no_heavy_library_but_jax(model, store, t
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert imported & {"jax", "sklearn", "pandas", "xarray", "optax", "xgboost", "distributed"} == {"jax"}
+
+
+def test_flanders_runs_from_stac_to_a_crop_map(data, tmp_path):
+    scenes, crops = (
+        ll.search(data / "s2_l2a_flanders/stac/items.json", time="2018"),
+        data / "s2_l2a_flanders/crops_2018.tif",
+    )
+    layers = ll.features(ll.composite(scenes, ["NDVI", "nir", "swir16"]), fill="linear")
+    fields = ll.sample(layers, crops)
+    result = ll.evaluate(MLP(), fields, "crop")
+    assert result.predictions.fold.groupby(fields.label_id).nunique().max() == 1
+    assert result["accuracy"] > result.baseline["accuracy"] + 0.1
+    ll.write(ll.predict(Forest(20).fit(fields, "crop"), layers), tmp_path / "map.zarr")
+    mapped, registered = ll.open(tmp_path / "map.zarr").prediction.values, ll.open(crops).crop.values
+    known = np.isin(registered, fields.crop.unique())
+    assert known.sum() > 2000
+    assert np.mean(mapped[known] == registered[known]) > 0.99  # on its own training pixels: they are in place

@@ -154,7 +154,12 @@ def test_saving_replaces_a_model_and_nothing_else(saved, tmp_path):
     model = PCA().fit(plots(), features=FEATURES)
     model.save(saved)
     assert ll.models.load(saved).kind == "pca"
-    assert sorted(path.name for path in saved.iterdir()) == ["model.json", "notes.txt", "weights.safetensors"]
+    assert sorted(path.name for path in saved.iterdir()) == [
+        "model.json",
+        "notes.txt",
+        "stac.json",
+        "weights.safetensors",
+    ]
     (tmp_path / "model.json").write_text("{}")
     for place in tmp_path, saved / "notes.txt":
         with pytest.raises(ll.InputError, match="not a landloom model"):

@@ -14,6 +14,7 @@ from landloom.models.crossing import cross_predict
 from landloom.models.examples import Examples, as_table, choose_features, choose_target
 from landloom.models.kinds import create
 from landloom.splits import Folds, Split
+from landloom.views import table_html
 
 MOST_GROUPS = 1000  # with more, scores are listed for each fold
 
@@ -28,7 +29,7 @@ class Evaluation:
     features: list[str]
     split: str
     scores: Scores  # of all held-out rows together
-    baseline: Scores  # of the training rows' mean, or their commonest class
+    baseline: Scores  # of the training rows' mean, or the whole table's commonest class
     by_group: pd.DataFrame  # scores for each block, group or year; for a random split, each fold
     predictions: pd.DataFrame  # observed, predicted, baseline, fold and group, with the table's index
     importance: pd.Series | None  # the rise in RMSE, or in the share of wrong classes, when a feature is shuffled
@@ -37,15 +38,7 @@ class Evaluation:
         return self.scores[name]
 
     def __repr__(self) -> str:
-        target = self.target if isinstance(self.target, str) else f"{len(self.target)} fractions"
-        naive = "commonest class" if self.task == "classes" else "training mean"
-        sides = {self.model: self.scores, f"baseline: {naive}": self.baseline}
-        table = {side: {NAMES.get(n, n): scores.text(n) for n in scores} for side, scores in sides.items()}
-        parts = [
-            f"{self.model} predicting {target} from {len(self.features)} features; {self.scores.rows:,} held-out rows"
-            f"\n{self.split}; 95% intervals in brackets",
-            pd.DataFrame(table).to_string(),
-        ]
+        parts = [f"{self._headline()}\n{self.split}; 95% intervals in brackets", self._comparison().to_string()]
         if self.scores.by_class is not None and self.scores.confusion is not None:
             parts.append(self.scores.by_class.to_string(float_format="{:.3f}".format, na_rep="-"))
             parts += [self.scores.confusion.to_string()] * (len(self.scores.confusion) <= 12)
@@ -53,6 +46,26 @@ class Evaluation:
             top = self.importance.nlargest(15).rename_axis(None).to_string(float_format="{:.4g}".format)
             parts.append(f"Rise in error when a feature is shuffled\n{top}")
         return "\n\n".join(parts)
+
+    def _repr_html_(self) -> str:
+        frames = [self._comparison(), self.scores.by_class]
+        if self.scores.confusion is not None and len(self.scores.confusion) <= 20:
+            frames.append(self.scores.confusion)
+        if self.importance is not None:
+            frames.append(self.importance.nlargest(15).to_frame("rise in error when shuffled"))
+        facts = {"Held out": self.split, "In brackets": "95% intervals"}
+        return table_html(self._headline(), facts, *(frame for frame in frames if frame is not None))
+
+    def _headline(self) -> str:
+        target = self.target if isinstance(self.target, str) else f"{len(self.target)} fractions"
+        return (
+            f"{self.model} predicting {target} from {len(self.features)} features; {self.scores.rows:,} held-out rows"
+        )
+
+    def _comparison(self) -> pd.DataFrame:
+        naive = "commonest class" if self.task == "classes" else "training mean"
+        sides = {self.model: self.scores, f"baseline: {naive}": self.baseline}
+        return pd.DataFrame({side: {NAMES.get(n, n): scores.text(n) for n in scores} for side, scores in sides.items()})
 
     def to_dict(self) -> dict[str, Any]:
         """All but the predictions, as JSON values."""
@@ -105,7 +118,7 @@ def evaluate(
     held = cross_predict(model, examples, dealt, importance)
     observed, predicted, baseline = (_labelled(examples, y) for y in (examples.y, held.predicted, held.baseline))
     common: dict[str, Any] = {"task": schema.task, "positive": positive}
-    pooled = common | {"groups": dealt.groups, "classes": schema.classes or None, "seed": seed}
+    pooled: dict[str, Any] = common | {"groups": dealt.groups, "classes": schema.classes or None, "seed": seed}
     by_fold = dealt.random or len(pd.unique(dealt.groups)) > MOST_GROUPS
     rises = None if held.importance is None else np.average(held.importance, axis=0, weights=np.bincount(dealt.fold))
     return Evaluation(

@@ -7,7 +7,8 @@ from landloom.kernels.networks import Array, product
 
 def nearest(vectors: Array, pixels: Array) -> tuple[Array, Array]:
     """The index of each pixel's closest vector, the first if several tie, and the distance to it."""
-    scores = _squared_distances_less_own(vectors, pixels)
+    # Squared distances, less the pixel's own squared length, which does not change their order.
+    scores = product(_extended(vectors), jnp.concatenate([pixels, jnp.ones_like(pixels[:1])]))
     best = scores.min(axis=0)
     # XLA does not vectorise `argmin`, which takes several times as long as a second `min`.
     ranks = jnp.arange(len(vectors), dtype=jnp.float32)[:, None]
@@ -17,13 +18,12 @@ def nearest(vectors: Array, pixels: Array) -> tuple[Array, Array]:
 
 def gaussian_sum(vectors: Array, coefficients: Array, gamma: Array, pixels: Array) -> Array:
     """Σ coefficient × exp(−gamma × distance²) over the vectors: a support vector machine without its intercept."""
-    # With the squared lengths as two more features, one product gives the whole exponent.
-    lengths = jnp.square(vectors).sum(axis=1, keepdims=True)
-    left = -gamma * jnp.concatenate([-2 * vectors, lengths, jnp.ones_like(lengths)], axis=1)
     own = jnp.square(pixels).sum(axis=0, keepdims=True)
-    right = jnp.concatenate([pixels, jnp.ones_like(own), own])
-    return (coefficients[:, None] * jnp.exp(product(left, right))).sum(axis=0)
+    left = -gamma * jnp.concatenate([_extended(vectors), jnp.ones_like(vectors[:, :1])], axis=1)
+    exponents = product(left, jnp.concatenate([pixels, jnp.ones_like(own), own]))
+    return (coefficients[:, None] * jnp.exp(exponents)).sum(axis=0)
 
 
-def _squared_distances_less_own(vectors: Array, pixels: Array) -> Array:
-    return jnp.square(vectors).sum(axis=1, keepdims=True) + product(-2 * vectors, pixels)
+def _extended(vectors: Array) -> Array:
+    """−2 v beside |v|². As one more feature the squared length rides in the product, and needs no pass of its own."""
+    return jnp.concatenate([-2 * vectors, jnp.square(vectors).sum(axis=1, keepdims=True)], axis=1)

@@ -73,7 +73,7 @@ class Autoencoder(Model):
         held = examples.held_out(self.holdout, rng)
         weights, summary = train(
             _loss, (self.activation, self._channels), self._initial(rng), examples.x, examples.x[:, :0], held, rng,
-            steps=steps_for(np.count_nonzero(~held), self.batch, self.epochs, 80, 1000, 10_000),
+            steps=steps_for(int(np.sum(~held)), self.batch, self.epochs, 80, 1000, 10_000),
             batch=self.batch,
             rate=self.rate,
             patience=20,

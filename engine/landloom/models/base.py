@@ -15,6 +15,7 @@ import numpy as np
 from landloom.errors import InputError, unknown
 from landloom.models.scaling import SCALINGS, fit_scaling
 from landloom.models.schema import TASKS, Layer, Schema
+from landloom.views import some, table_html
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,6 +63,17 @@ class Model(ABC):
         of = f" of {schema.target}" if isinstance(schema.target, str) else ""
         aim = f", predicting {learned}{of}" if schema.task else ""
         return f"{self.kind} fitted to {self.summary['rows']:,} rows of {len(schema.features)} features{aim}"
+
+    def _repr_html_(self) -> str:
+        facts = {"Settings": repr(self)}
+        if self._schema is not None:
+            facts |= {
+                "Features": some(self.features),
+                "Classes": some(self.classes, 20),
+                "Layers": some([*self.layers]),
+            }
+        title = f"{self.kind}, not fitted yet" if self._schema is None else str(self)
+        return table_html(title, {name: text for name, text in facts.items() if text})
 
     @abstractmethod
     def _learn(self, examples: "Examples", rng: np.random.Generator) -> Arrays:

@@ -79,7 +79,7 @@ class XGBoost(Model):
 
     def _parameters(self, examples: "Examples") -> dict[str, Any]:
         small = len(examples) <= SMALL_TABLE
-        chosen = {
+        chosen: dict[str, Any] = {
             "max_depth": self.depth,
             "eta": self.rate or (0.03 if small else 0.1),
             "subsample": 0.7,
@@ -110,6 +110,6 @@ class XGBoost(Model):
 
         if self._loaded[0] is not saved:
             booster = xgboost.Booster(model_file=bytearray(saved))
-            booster.set_param("nthread", 1)  # tasks already use every core
+            booster.set_param({"nthread": 1})  # tasks already use every core
             self._loaded = saved, booster
         return self._loaded[1]

@@ -35,8 +35,8 @@ class Chain(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        *encoders, last = self.steps or [None]
-        if not encoders or any(step.kind not in _PASSED_ON for step in encoders) or not last.jitted:
+        encoders = self.steps[:-1]
+        if not encoders or any(step.kind not in _PASSED_ON for step in encoders) or not self.steps[-1].jitted:
             raise InputError(f"A chain is one or more of {', '.join(_PASSED_ON)}, then any model but xgboost.")
 
     @property

@@ -125,7 +125,7 @@ class ClimateNet(Model):
         held = examples.held_out(self.holdout, rng)
         trained, summary = train(
             _loss, (self.dropout,), self._initial(rng), examples.x, examples.matrix, held, rng,
-            steps=steps_for(np.count_nonzero(~held), self.batch, self.epochs, 20, 1000, 20_000),
+            steps=steps_for(int(np.sum(~held)), self.batch, self.epochs, 20, 1000, 20_000),
             batch=self.batch,
             rate=self.rate,
             patience=20,
@@ -156,7 +156,7 @@ def _in_training(trained: Arrays, x: Any) -> tuple[Any, Arrays]:
     """
     weights = {name: array for name, array in trained.items() if not name.endswith(".gain")}
     for name, starts in KOPPEN_THRESHOLDS.items():
-        moved = np.float32(starts) + _PACE[name.split(".")[0]] * trained[name]
+        moved = np.array(starts, np.float32) + _PACE[name.split(".")[0]] * trained[name]
         weights[name] = jnp.maximum(moved, 0.1) if name.endswith(".width") else moved
     weights |= {f"{name}.bias": jnp.zeros_like(trained[f"{name}.bias"]) for name in _NORMALISED}
     folded = dict(weights)

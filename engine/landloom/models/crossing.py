@@ -19,7 +19,7 @@ class HeldOut(NamedTuple):
     """Each row's result from the fold that held it out, in the form of `Examples.y`."""
 
     predicted: np.ndarray
-    baseline: np.ndarray  # the training rows' mean, or their commonest class
+    baseline: np.ndarray  # the training rows' mean, or the whole table's commonest class
     importance: np.ndarray | None  # [fold, feature]
 
 
@@ -36,7 +36,9 @@ def cross_predict(model: Model, examples: Examples, folds: Folds, importance: bo
         train, test = (examples.take(part) for part in rows)
         fitted = model.fitted_to(train)
         predicted[rows[1]] = predict_matrix(fitted, test.x)
-        baseline[rows[1]] = np.bincount(train.y).argmax() if examples.schema.task == "classes" else train.y.mean(axis=0)
+        # Holding out large groups can make each fold's commonest class the wrong one, which would flatter the model.
+        classes = examples.schema.task == "classes"
+        baseline[rows[1]] = np.bincount(examples.y).argmax() if classes else train.y.mean(axis=0)
         return permuted_errors(fitted, test, 3, np.random.default_rng(model.seed), train.x) if importance else None
 
     rises = in_threads(run, folds)

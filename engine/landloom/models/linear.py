@@ -84,7 +84,7 @@ class Linear(Model):
         both = np.column_stack([examples.x, examples.y])
         means = both.mean(axis=0)
         # Every subset of columns has the same regression on this small triangle as on the rows themselves.
-        triangle = np.linalg.qr(both - means, mode="r")
+        triangle = np.asarray(np.linalg.qr(both - means, mode="r"))
         terms = self._select(triangle, len(both)) if self.stepwise else list(range(len(self.features)))
         fit = _regress(triangle, terms, len(both))
         self.summary |= {"terms": terms} | {name: values.tolist() for name, values in fit._asdict().items()}

@@ -120,7 +120,7 @@ class MLP(Perceptron):
     def _by_adam(self, x: np.ndarray, y: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> Arrays:
         from landloom.models.adam import steps_for, train
 
-        network, rows = self._network(), np.count_nonzero(~held)
+        network, rows = self._network(), int(np.sum(~held))
         weights, summary = train(
             _loss, (network.activation, network.output), initial_layers("layer", network.sizes, rng), x, y, held, rng,
             steps=steps_for(rows, self.batch, self.epochs, 100, 3000, 20_000),
@@ -165,7 +165,7 @@ def flat_start(network: Network, rng: np.random.Generator) -> np.ndarray:
 
 
 def named_layers(network: Network, flat: np.ndarray) -> Arrays:
-    named = {}
+    named: Arrays = {}
     for index, (weight, bias) in enumerate(network.layers(flat.astype(np.float32))):
         named |= {f"layer.{index}.weight": weight, f"layer.{index}.bias": bias}
     return named

@@ -83,6 +83,7 @@ class OneClassSOM(OneClass, SOM):
     """
 
     kind = "oc-som"
+    tasks = ("classes",)
 
     shape: Sequence[int] | int = (6, 6)
 

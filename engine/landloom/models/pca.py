@@ -40,7 +40,7 @@ class PCA(Model):
     @property
     def layers(self) -> dict[str, Layer]:
         error = Layer("mean squared error of the rebuilt, scaled features", optional=True)
-        return {"latent": components("principal component", self.schema.components), "error": error}
+        return {"latent": components("principal component", self.schema.components or 0), "error": error}
 
     def _learn(self, examples: "Examples", rng: np.random.Generator) -> Arrays:
         if self.components > len(self.features):

@@ -167,7 +167,7 @@ def _fitted(model: Model | Location) -> Model:
 def _predict_table(model: Model, table: Any, layers: dict[str, Layer], interval: float | None) -> Any:
     import pandas as pd
 
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, values in predict_rows(model, table, layers, interval).items():
         labels = layers[name].labels
         columns |= {f"{name}_{label}": values[:, k] for k, label in enumerate(labels)} if labels else {name: values}

@@ -36,10 +36,10 @@ class Runner:
     def __init__(self, model: Model, layers: dict[str, Layer], interval: float | None = None) -> None:
         self.model = model if interval is None else model.with_weights(interval_weights(model, interval))
         self.layers = layers
-        self._weights: Arrays | None = None
+        self._weights: Arrays = {}  # on the device, once a block has run
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_weights": None}
+        return self.__dict__ | {"_weights": {}}
 
     def __call__(self, planes: Sequence[np.ndarray]) -> tuple[Arrays, int]:
         """Layers as `[..., pixel]` for one flat array a feature, and the number of pixels that lack a feature.
@@ -78,7 +78,7 @@ class Runner:
         """Every call has the same shape, so there is one compilation, and a pixel's result is the same anywhere."""
         from landloom.kernels.runtime import aligned_empty, jax
 
-        if self._weights is None:
+        if not self._weights:
             self._weights = jax.device_put(self.model.weights)
         vectors = len(self.model.weights["uncertainty.rows"]) if "applicable" in self.layers else 0
         strip = int(np.clip(2 ** int(np.log2(max(1, STRIP_NUMBERS / max(self.model.width, vectors)))), 64, 2048))

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 
 from landloom import __version__
 from landloom.errors import InputError
+from landloom.models import mlm
 from landloom.models.base import Model
 from landloom.models.kinds import rebuild, to_json
 from landloom.read.locations import Location, filesystem
@@ -39,6 +40,8 @@ def save(model: Model, folder: Location, storage_options: Mapping[str, Any] | No
     record = {"format": FORMAT, "version": VERSION, "landloom": __version__, **description}
     record |= {"scaling": scaling, "summary": model.summary}
     record["sha256"] = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+    item = mlm.item(model, [*contents, RECORD], f"{model.kind}-{record['sha256'][ARRAYS][:12]}")
+    contents[mlm.ITEM] = (to_json(item, indent=2) + "\n").encode()
     contents[RECORD] = (to_json(record, indent=2) + "\n").encode()
 
     check_destination(folder, storage_options)

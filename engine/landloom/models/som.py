@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class SOM(Model):
     """
 
     kind = "som"
-    tasks = ()
+    tasks: ClassVar[tuple[str, ...]] = ()
     needs_target = False
 
     shape: Sequence[int] | int = (6, 6)

@@ -53,14 +53,14 @@ def extra_layers(model: Model, interval: float | None, applicability: bool) -> d
             "Intervals and applicability need a model that was cross-validated while it was trained. "
             "Train it again with `--uncertainty`, or `fit(..., uncertainty=True)`."
         )
-    layers = {}
+    layers: dict[str, Layer] = {}
     if interval is not None:
         layers |= {
             end: Layer(f"{end} end of the {100 * interval:g}% prediction interval") for end in ("lower", "upper")
         }
     if applicability:
         layers["applicable"] = Layer(
-            "area of applicability", classes=(0, 1), names=("outside", "inside"), colors=("#d55e00", "#dddddd")
+            "area of applicability", classes=(0, 1), names=("outside", "inside"), colors=("#d55e00", "#a6cee3")
         )
         layers["dissimilarity"] = Layer("distance to the nearest training row, over the mean distance between them")
     return layers
@@ -82,14 +82,16 @@ def interval_weights(model: Model, level: float) -> Arrays:
 
 def uncertain(weights: Arrays, pixels: Any, found: Arrays, names: tuple[str, ...]) -> Arrays:
     """Those layers of `extra_layers` that are among `names`, for `[feature, pixel]` and the model's own layers."""
-    layers, xp = {}, pixels.__array_namespace__()
+    layers: Arrays = {}
     if "lower" in names or "upper" in names:
         value = found["prediction"]
         reach = weights["uncertainty.multiple"] * _usual_error(weights["uncertainty.knots"], value)
-        layers |= {"lower": xp.maximum(value - reach, weights["target.floor"]), "upper": value + reach}
+        layers |= {"lower": (value - reach).clip(weights["target.floor"]), "upper": value + reach}
     if "applicable" in names or "dissimilarity" in names:
         weighted = (pixels - weights["uncertainty.centre"][:, None]) * weights["uncertainty.factor"][:, None]
-        index = (_nearest_in_numpy if xp is np else _nearest)(weights["uncertainty.rows"], weighted)
+        index = (_nearest_in_numpy if isinstance(pixels, np.ndarray) else _nearest)(
+            weights["uncertainty.rows"], weighted
+        )
         layers |= {"dissimilarity": index, "applicable": (index <= weights["uncertainty.limit"]).astype(np.int32)}
     return layers
 
@@ -124,7 +126,7 @@ def _usual_error(knots: Any, value: Any) -> Any:
 def _error_scores(observed: np.ndarray, predicted: np.ndarray) -> Arrays:
     errors = np.abs(observed - predicted)
     bins = np.array_split(np.argsort(predicted), np.clip(len(errors) // ROWS_IN_BIN, 1, 8))
-    at, first = np.unique(np.float32([predicted[rows].mean() for rows in bins]), return_index=True)
+    at, first = np.unique(np.array([predicted[rows].mean() for rows in bins], np.float32), return_index=True)
     # A share of the overall error keeps a bin that happened to be exact from promising exactness.
     sizes = 0.9 * np.array([errors[rows].mean() for rows in bins])[first] + 0.1 * errors.mean() + 1e-30
     knots = np.stack([at, sizes])
