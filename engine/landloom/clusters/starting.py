@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -21,6 +22,7 @@ from landloom.clusters import manifests
 from landloom.clusters.opening import Size
 from landloom.clusters.workers import prepared
 from landloom.errors import InputError, LandloomError, unknown
+from landloom.views import show_link
 
 LEAST_WORKER_MEMORY = 512 * limits.MEGABYTE  # the libraries alone take over half of this
 DEFAULT_REMOTE_SIZE = Size(1, 20)
@@ -40,6 +42,8 @@ def connected(place: str, size: Size | None, options: dict[str, Any]) -> Iterato
             client = _borrowed(place, size, options)
         stack.enter_context(client)
         stack.enter_context(prepared(client))
+        if place != "local" or find_spec("bokeh"):  # without it, a local scheduler has no dashboard
+            show_link("Dask dashboard", client.dashboard_link)
         yield client
 
 

@@ -12,7 +12,7 @@ from landloom.models.schema import Layer
 ITEM = "stac.json"
 SCHEMA = "https://stac-extensions.github.io/mlm/v1.4.0/schema.json"
 
-_ASSETS = {
+_ASSETS: dict[str, dict[str, Any]] = {
     "json": {"type": "application/json", "roles": ["metadata"]},
     "safetensors": {"roles": ["mlm:model", "mlm:weights"], "mlm:artifact_type": "safetensors.numpy.save"},
     "ubj": {"roles": ["mlm:model", "mlm:weights"], "mlm:artifact_type": "xgboost.Booster.save_raw"},
@@ -22,6 +22,8 @@ _ASSETS = {
 def item(model: Model, files: Iterable[str], id: str) -> dict[str, Any]:
     """A model applies at any place and time, so it has no geometry and the widest range of dates."""
     outputs = [_output(model, name, layer) for name, layer in model.layers.items()]
+    bands = [{"name": name} for name in model.features]
+    assets = {name: {"href": f"./{name}", **_ASSETS[name.rpartition(".")[2]]} for name in files}
     return {
         "type": "Feature",
         "stac_version": "1.1.0",
@@ -33,7 +35,7 @@ def item(model: Model, files: Iterable[str], id: str) -> dict[str, Any]:
             "datetime": None,
             "start_datetime": "1900-01-01T00:00:00Z",
             "end_datetime": "9999-12-31T23:59:59Z",
-            "bands": [{"name": name} for name in model.features],
+            "bands": bands,
             "mlm:name": f"landloom-{model.kind}",
             "mlm:architecture": type(model).__name__,
             "mlm:tasks": outputs[0]["tasks"],
@@ -45,7 +47,8 @@ def item(model: Model, files: Iterable[str], id: str) -> dict[str, Any]:
             "mlm:input": [_input(model)],
             "mlm:output": outputs,
         },
-        "assets": {name: {"href": f"./{name}", **_ASSETS[name.rpartition(".")[2]]} for name in files},
+        # The extension wants the bands in the item, and STAC allows that only if an asset has them too.
+        "assets": {name: a | ({"bands": bands} if "mlm:model" in a["roles"] else {}) for name, a in assets.items()},
         "links": [],
     }
 

@@ -23,6 +23,7 @@ from landloom.read.series import series_task
 from landloom.report.canvas import ACCENT, BLANK, COLORS, INK, LINE, SOFT, axes_for, finish, plain
 from landloom.report.frames import degrees, mark_degrees
 from landloom.report.legends import quantity
+from landloom.report.places import degree_box
 from landloom.report.reduced import choose_variable
 
 STEPS_PER_TASK = 12
@@ -165,7 +166,7 @@ def _pixel(plan: Plan, lon: float, lat: float) -> Window:
         x = (x - grid.affine.c) % 360 + grid.affine.c
     column, row = ~grid.affine * (x, y)
     if not (0 <= row < grid.height and 0 <= column < grid.width):
-        box = ", ".join(f"{edge:.4f}" for edge in grid.geographic_extent.boundingbox)
+        box = ", ".join(f"{edge:.4f}" for edge in degree_box(grid))
         raise InputError(f"lon={lon}, lat={lat} lies outside the raster, whose west, south, east and north are {box}.")
     return Window(int(row), int(column), 1, 1)
 

@@ -1,7 +1,7 @@
 """What colours mean: the classes that a layer declares, and the scale that suits a measurement."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,8 +56,13 @@ def quantity(name: str, attrs: Mapping[str, Any]) -> str:
     return name if units in (None, "", "1") else f"{name} ({units})"
 
 
-def blend(values: np.ndarray, limits: tuple[float, float] | None, natural: bool) -> np.ndarray:
+def is_true_colour(bands: Sequence[str]) -> bool:
+    return [band.lower() for band in bands] == ["red", "green", "blue"]
+
+
+def blend(values: np.ndarray, bands: Sequence[str], limits: tuple[float, float] | None) -> np.ndarray:
     """`[3, row, column]` as RGBA bytes, clear where missing. True colour shares one stretch, to keep its hues."""
+    natural = is_true_colour(bands)
     shared = limits or (natural and (0.0, stretch(values)[1]))
     low, high = np.array([shared or stretch(band) for band in values], np.float32).T[..., None, None]
     shades = np.nan_to_num((values - low) / (high - low)).clip(0, 1) ** (0.7 if natural else 1)

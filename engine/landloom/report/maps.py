@@ -19,7 +19,7 @@ from landloom.report import legends
 from landloom.report.canvas import INK, LINE, SOFT, axes_for, figure, finish, plain
 from landloom.report.frames import draw_image, draw_points, frame, in_degrees, map_size, stretch_of
 from landloom.report.legends import Class
-from landloom.report.reduced import SIZE, Plane, choose_variable, planes_of, reduce
+from landloom.report.reduced import SIZE, Plane, choose_variable, planes_of, reduce, three_planes
 
 MOST_PANELS = 72
 MOST_IN_LEGEND = 64
@@ -60,14 +60,14 @@ def map(
     plane = planes_of(plan, name, at)[0]
     [values], grid = reduce(plan, [plane])
     ax = axes_for(ax, map_size(grid, beside=1.0))
-    image = draw_image(ax, values, grid, **_scale(plan, name, values, cmap, limits))
+    image = draw_image(ax, values, grid, **scale_for(plan, name, values, cmap, limits))
     _colour_bar(image, values, label or legends.quantity(name, attrs), cax=ax.inset_axes((1.03, 0, 0.035, 1)))
     return _complete(ax, plan, points, _title(plan, plane) if title is None else title)
 
 
 def rgb(
     raster: Any,
-    bands: Sequence[str] = ("red", "green", "blue"),
+    bands: Sequence[str] | str | None = None,
     *,
     at: Any = None,
     limits: Limits = None,
@@ -77,18 +77,18 @@ def rgb(
 ) -> Figure:
     """Three layers as red, green and blue, such as `bands=["nir", "red", "green"]` for false colour.
 
+    The default is true colour. One layer with several components, such as a model's `latent`, shows its first three.
     `limits` are the values of black and white. By default true colour shares one stretch, and other layers each get
     their own. The other arguments are those of `map`.
     """
     plan = plan_any(raster)
-    if isinstance(bands, str) or len(bands) != 3:
-        raise InputError(f"bands={bands!r} must name three layers: those to show as red, green and blue.")
-    planes = [planes_of(plan, choose_variable(plan, band), at)[0] for band in bands]
+    planes = three_planes(plan, bands, at)
+    bands = list(dict.fromkeys(plane.name for plane in planes))
     values, grid = reduce(plan, planes)
     ax = axes_for(ax, map_size(grid))
-    natural = [band.lower() for band in bands] == ["red", "green", "blue"]
-    draw_image(ax, legends.blend(values, limits, natural), grid)
-    about = ", ".join(filter(None, ["True colour" if natural else "/".join(bands), planes[0].label(plan)]))
+    draw_image(ax, legends.blend(values, bands, limits), grid)
+    kind = "True colour" if legends.is_true_colour(bands) else "/".join(bands)
+    about = ", ".join(filter(None, [kind, planes[0].label(plan) if len(bands) > 1 else "first three components"]))
     return _complete(ax, plan, points, about if title is None else title)
 
 
@@ -111,8 +111,8 @@ def classes(
     """
     plan = plan_any(raster)
     plane = planes_of(plan, choose_variable(plan, variable), at)[0]
-    [values], grid = reduce(plan, [plane])
-    key = _key(plan, plane.name, values, names or {}, colors or {})
+    [values], grid = reduce(plan, [plane], exact=True)
+    key = class_key(plan, plane.name, values, names or {}, colors or {})
     ax = axes_for(ax, map_size(grid, beside=0 if legend == "below" else 1.6))
     draw_image(ax, paint(values, key), grid)
     if legend == "below":
@@ -145,18 +145,35 @@ def months(
     `at` may keep one year, as in "2023". The other arguments are those of `map`.
     """
     plan = plan_any(raster)
-    name = choose_variable(plan, variable)
-    planes, attrs = planes_of(plan, name, at), plan.variables[name].attrs
+    planes = planes_of(plan, choose_variable(plan, variable), at)
     if len(planes) > MOST_PANELS:
-        raise InputError(f"{name!r} has {len(planes):,} steps, and a grid holds {MOST_PANELS}. Choose a year with at=.")
+        raise InputError(
+            f"The layer has {len(planes):,} steps, and a grid holds {MOST_PANELS}. Choose a year with at=."
+        )
+    return sheet(plan, planes, columns=columns, cmap=cmap, limits=limits, label=label, title=title)
+
+
+def sheet(
+    plan: Plan,
+    planes: Sequence[Plane],
+    *,
+    columns: int | None = None,
+    cmap: Any = None,
+    limits: Limits = None,
+    label: str | None = None,
+    title: str | None = None,
+) -> Figure:
+    """`months`, for any planes of one variable."""
+    name = planes[0].name
+    attrs = plan.variables[name].attrs
     shape = stretch_of(plan.grid) * plan.grid.height / plan.grid.width
     columns = columns or _columns(len(planes), shape)
     rows = -(-len(planes) // columns)
     values, grid = reduce(plan, planes, SIZE // columns)
     side = min(7.9 / columns, 4.0, 4.0 / shape)
     picture, axes = figure(rows, columns, (side * columns + 0.9, rows * (side * shape + 0.28) + 0.3), squeeze=False)
-    key = _key(plan, name, values, {}, {}) if "flag_values" in attrs and cmap is None else None
-    scale = {} if key else _scale(plan, name, values, cmap, limits)
+    key = class_key(plan, name, values, {}, {}) if "flag_values" in attrs and cmap is None else None
+    scale = {} if key else scale_for(plan, name, values, cmap, limits)
     for ax, plane, pixels in zip(axes.flat, planes, values, strict=False):
         image = draw_image(ax, paint(pixels, key) if key else pixels, grid, **scale)
         frame(ax, plan.grid, ticks=False)
@@ -185,7 +202,9 @@ def _columns(panels: int, shape: float) -> int:
     return min(range(1, panels + 1), key=lambda count: abs(count - ideal) + 0.6 * (-panels % count))
 
 
-def _key(plan: Plan, name: str, values: np.ndarray, names: Mapping[int, str], colors: Mapping[Any, Any]) -> list[Class]:
+def class_key(
+    plan: Plan, name: str, values: np.ndarray, names: Mapping[int, str], colors: Mapping[Any, Any]
+) -> list[Class]:
     codes = np.unique(values[np.isfinite(values)])
     attrs = plan.variables[name].attrs
     if (codes % 1).any() or (len(codes) > MOST_CLASSES and "flag_values" not in attrs):
@@ -205,7 +224,7 @@ def _legend(owner: Any, key: Sequence[Class], **place: Any) -> None:
         owner.legend(patches, [plain(entry.name) for entry in key], labelcolor=INK, **style, **place)
 
 
-def _scale(plan: Plan, name: str, values: np.ndarray, cmap: Any, limits: Limits) -> dict[str, Any]:
+def scale_for(plan: Plan, name: str, values: np.ndarray, cmap: Any, limits: Limits) -> dict[str, Any]:
     low, high = limits or legends.stretch(values)
     return {"cmap": cmap or legends.colormap(name, plan.variables[name].attrs), "vmin": low, "vmax": high}
 

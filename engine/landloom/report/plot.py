@@ -5,8 +5,10 @@ Rasters may be paths, cubes or DataArrays of any size: only a reduced copy is he
 
 from landloom.report.canvas import figure, plain, save
 from landloom.report.charts import confusion, footprints, series, u_matrix
+from landloom.report.exploring import explore
 from landloom.report.maps import classes, map, months, rgb
 
 __all__ = [
-    "classes", "confusion", "figure", "footprints", "map", "months", "plain", "rgb", "save", "series", "u_matrix",
+    "classes", "confusion", "explore", "figure", "footprints", "map", "months", "plain", "rgb", "save",
+    "series", "u_matrix",
 ]  # fmt: skip

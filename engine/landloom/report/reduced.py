@@ -3,6 +3,7 @@
 import calendar
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from landloom.grid import Window
 from landloom.plan import Plan, Task, Variable
 from landloom.progress import progress_bar
 from landloom.read.conventions import as_float
+from landloom.read.images import ImagePlan
 
 SIZE = 1400  # pixels along a copy's longer side, at most
 _PERIOD_UNITS = {"month": "M", "season": "M", "year": "Y"}
@@ -77,6 +79,21 @@ def planes_of(plan: Plan, name: str, at: Any = None) -> list[Plane]:
     return [Plane(name, index) for index in product(*places)]
 
 
+def three_planes(plan: Plan, bands: Sequence[str] | str | None, at: Any) -> list[Plane]:
+    """The planes to show as red, green and blue: those of three layers, or the first three components of one."""
+    deep = [name for name in plan.variables if plan.depth(name)]
+    if bands is None:
+        bands = deep[0] if deep and "red" not in map(str.lower, plan.variables) else ("red", "green", "blue")
+    if isinstance(bands, str):
+        name = choose_variable(plan, bands)
+        planes = planes_of(plan, name, at)[:3] if name in deep and plan.depth(name)[-1] >= 3 else []
+    else:
+        planes = [planes_of(plan, choose_variable(plan, band), at)[0] for band in bands]
+    if len(planes) != 3:
+        raise InputError(f"bands={bands!r} must name three layers, or one with three components or more.")
+    return planes
+
+
 def _find(plan: Plan, dim: str, label: Any) -> list[int]:
     """The places with a label. A date matches at the precision typed, so "2023" is all that year's steps."""
     values, written = plan.coords[dim].values, labels(plan, dim)
@@ -89,15 +106,19 @@ def _find(plan: Plan, dim: str, label: Any) -> list[int]:
     return found
 
 
-def reduce(plan: Plan, planes: Sequence[Plane], size: int = SIZE) -> tuple[np.ndarray, GeoBox]:
+def reduce(plan: Plan, planes: Sequence[Plane], size: int = SIZE, exact: bool = False) -> tuple[np.ndarray, GeoBox]:
     """Every nth pixel of some planes, as float32 `[plane, row, column]` with NaN where missing, and their grid.
 
-    Values are never blended, so classes stay classes.
+    Only the measurements of an image file are blended, since its overviews spare reading the whole; with `exact`,
+    not even those.
     """
     stride = -(-max(plan.grid.shape) // size)
     first = [min(stride, side) // 2 for side in plan.grid.shape]
     shape = [len(range(start, side, stride)) for start, side in zip(first, plan.grid.shape, strict=True)]
     grid = GeoBox(tuple(shape), plan.grid.affine * Affine.scale(stride), plan.grid.crs)  # type: ignore[arg-type]
+    classes = any("flag_values" in plan.variables[plane.name].attrs for plane in planes)
+    if isinstance(plan, ImagePlan) and plan.placement and stride > 1 and not (exact or classes):
+        plan, first, stride = replace(plan, grid=grid, placement=grid, tile=512), [0, 0], 1
     by_step: dict[int, list[int]] = {}
     for number, plane in enumerate(planes):
         by_step.setdefault(plane.step(plan), []).append(number)

@@ -14,6 +14,7 @@ from landloom.clusters.running import active_client
 from landloom.errors import InputError
 from landloom.grid import tile_counts, tile_window
 from landloom.plan import Cost, Plan
+from landloom.views import some, table_html
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -40,9 +41,15 @@ class Estimate:
     peak_memory_bytes: int  # of one worker with that many threads
 
     def __repr__(self) -> str:
+        return "\n".join(f"{name:<10} {text}" for name, text in self._facts().items())
+
+    def _repr_html_(self) -> str:
+        return table_html("The plan of this job", self._facts())
+
+    def _facts(self) -> dict[str, str]:
         rows = {
             "Grid": _describe(self.grid),
-            "Variables": _some(self.variables),
+            "Variables": some(self.variables),
             "Scenes": None if self.scenes is None else f"{self.scenes:,}",
             "Tasks": f"{self.tasks:,} (tiles: {self.tasks // max(1, self.steps):,}, steps: {self.steps:,})",
             "Reads": f"about {format_bytes(self.read_bytes)}" if self.read_bytes else None,
@@ -50,7 +57,7 @@ class Estimate:
             "Memory": f"about {format_bytes(self.peak_memory_bytes)} a worker at its peak "
             f"(tasks at once: {self.threads}, each up to {format_bytes(self.task_memory_bytes)})",
         }
-        return "\n".join(f"{name:<10} {text}" for name, text in rows.items() if text)
+        return {name: text for name, text in rows.items() if text}
 
 
 def dry_run(cube: "xr.Dataset | xr.DataArray | Plan") -> Estimate:
@@ -140,10 +147,7 @@ def _describe(grid: GeoBox) -> str:
     pixels = f"{grid.width:,} × {grid.height:,} pixels of {abs(grid.resolution.x):g}"
     if grid.crs is None:
         return f"{pixels}, no CRS"
-    unit = grid.crs.proj.axis_info[0].unit_name
-    name = f"EPSG:{grid.crs.epsg}" if grid.crs.epsg else grid.crs.proj.name
-    return f"{pixels}{ {'metre': ' m', 'degree': '°'}.get(unit, f' {unit}') }, {name}"
-
-
-def _some(names: tuple[str, ...], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    unit, projection = grid.crs.proj.axis_info[0].unit_name, grid.crs.proj.coordinate_operation
+    unit = {"metre": " m", "degree": "°"}.get(unit, f" {unit}")
+    name = projection.method_name if projection else grid.crs.proj.name
+    return f"{pixels}{unit}, {f'EPSG:{grid.crs.epsg}' if grid.crs.epsg else name}"
