@@ -89,8 +89,6 @@ def test_a_killed_job_does_not_hold_a_disk_store(tmp_path):
     script = f"""
 import fsspec, os
 from landloom.store.lease import lease
-from support.jobs import ramp
-from support.services import wait_for
 with lease(fsspec.filesystem("file"), {str(tmp_path)!r}):
     os.kill(os.getpid(), 9)
 """
@@ -138,6 +136,15 @@ def test_a_pause_with_no_rival_costs_nothing(store):
         held.renewed_at -= 3600
         held.check()
         assert not held.lost
+
+
+def test_a_dead_jobs_last_beat_may_arrive_late(tmp_path):
+    fs, path = fsspec.filesystem("memory"), str(tmp_path)
+    with lease(fs, path) as dead:
+        fall_silent(dead)
+        threading.Timer(0.2, dead._renew).start()
+        with lease(fs, path) as successor:
+            successor.check()
 
 
 def test_a_beat_that_lands_just_as_a_rival_moves_in_wins(tmp_path, monkeypatch):

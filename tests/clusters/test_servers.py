@@ -12,7 +12,8 @@ import landloom as ll
 from landloom.clusters.running import active_client
 from support.archives import cloudy_archive, quietly, save_items
 from support.faults import objects
-from support.services import SECRET, gateway, wait_for
+from support.jobs import ramp
+from support.services import SECRET, free_ports, gateway, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +51,24 @@ def test_local_workers_read_and_write_s3_with_storage_options(s3, archive, tmp_p
     stored = objects(out, s3.options)
     assert stored == objects(tmp_path / "threads.zarr")
     assert not any(SECRET.encode() in content for content in stored.values())
+
+
+@pytest.mark.parametrize("fault", ["no keys", "wrong keys", "server down"])
+def test_a_store_that_cannot_be_reached_gives_a_message(s3, fault, monkeypatch, tmp_path):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "none"))
+    nowhere = {
+        "endpoint_url": f"http://127.0.0.1:{free_ports(1)[0]}",
+        "config_kwargs": {"retries": {"max_attempts": 0}},
+    }
+    options, advice = {
+        "no keys": ({"endpoint_url": s3.options["endpoint_url"]}, "Check the keys"),
+        "wrong keys": (s3.options | {"secret": "wrong"}, "Check the keys"),
+        "server down": (s3.options | nowhere, "Could not connect.*Run it again"),
+    }[fault]
+    with dask.config.set({"landloom.retries": 0}), pytest.raises(ll.LandloomError, match=advice):
+        ll.write(ramp(8, 8), f"{s3.bucket}/never.zarr", storage_options=options)
 
 
 def test_gateway_workers_that_join_late_get_the_keys_with_no_environment_option(s3, archive, hub, monkeypatch):

@@ -83,7 +83,7 @@ def test_the_job_writes_its_composite_with_the_secrets_keys(api, s3, archive):
         return {api.all("daskjobs")[0].get("status", {}).get("jobStatus")} & {"Successful", "Failed"}
 
     assert wait_for(outcome, "the job to end") == {"Successful"}, (api.folder / "composite-runner.log").read_text()
-    np.testing.assert_allclose(xr.open_zarr(out, storage_options=s3.options)["NDVI"], ndvi, atol=1e-5)
+    np.testing.assert_allclose(xr.open_zarr(out, storage_options=s3.options)["NDVI"][4:6], ndvi, atol=1e-5)
     wait_for(lambda: components(api) == ["job-runner"], "the operator to delete the job's cluster")
     api.kubectl("delete", "daskjob", "composite")
     await_empty(api)

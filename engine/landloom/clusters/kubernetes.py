@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import dask.config
 import httpx
 import kr8s
 from dask_kubernetes.operator import KubeCluster
@@ -27,7 +28,8 @@ HOPELESS = ("ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"
 def running_cluster(manifest: Manifest, namespace: str | None) -> Iterator[KubeCluster]:
     api = _api()
     kind = new_class("DaskCluster", "kubernetes.dask.org/v1", scalable=True, scalable_spec="worker.replicas")
-    resource = kind(manifest, namespace=namespace or api.namespace, api=api)
+    namespace = namespace or dask.config.get("kubernetes.namespace", None) or api.namespace
+    resource = kind(manifest, namespace=namespace, api=api)
     _create(resource)
     try:
         _await_scheduler(api, resource)

@@ -2,17 +2,32 @@
 
 import os
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from landloom.errors import redact
 from landloom.read.locations import filesystem, is_local
 from landloom.read.retries import retrying
 
 RECORD = "_landloom"
 SCRATCH = f"{RECORD}/scratch"
+
+_CLOUD_LIBRARIES = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "google")
+
+
+@contextmanager
+def as_os_errors() -> Iterator[None]:
+    """fsspec lets many of the cloud libraries' own errors through, as for missing keys or a server that is down."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] not in _CLOUD_LIBRARIES:
+            raise
+        kind = PermissionError if "Credentials" in type(error).__name__ else OSError
+        raise kind(redact(str(error) or type(error).__name__)) from None
 
 
 @dataclass(frozen=True)
@@ -29,7 +44,8 @@ class Folder:
     def get(self, key: str) -> bytes | None:
         fs, path = self.resolve()
         try:
-            return retrying(lambda: fs.cat_file(f"{path}/{key}"))
+            with as_os_errors():
+                return retrying(lambda: fs.cat_file(f"{path}/{key}"))
         except (FileNotFoundError, NotADirectoryError):
             return None
 

@@ -20,6 +20,7 @@ from landloom.read.retries import retrying
 FOLDER = "_landloom"
 BEAT_SECONDS = 1.5  # Google Cloud Storage takes one write a second to an object
 SILENCE_SECONDS = 8.0  # a holder that is silent for this long has died
+BEATS_OF_THE_LIVING = 3  # a slow server may deliver a beat or two after their sender has died
 
 
 class Lease(Protocol):
@@ -131,14 +132,12 @@ class _Heartbeat:
                 self.fs.rm_file(self._file(self.number))
 
     def _take(self) -> None:
-        if isinstance(self.fs, LocalFileSystem) or "sftp" in self.fs.protocol:
-            self.fs.makedirs(self.folder, exist_ok=True)
         older = self._numbers()
         last_beat = self._await_silence(older[-1]) if older else None
         self.number = older[-1] + 1 if older else 0
         self.renewed_at = time.time()
         try:
-            self.fs.pipe_file(self._file(self.number), self.owner, mode="create")
+            self._create(self._file(self.number))
         except OSError:  # s3fs does not report a failed condition as FileExistsError
             if self.number not in self._numbers():
                 raise
@@ -152,18 +151,25 @@ class _Heartbeat:
             with suppress(FileNotFoundError):
                 self.fs.rm_file(self._file(number))
 
+    def _create(self, file: str) -> None:
+        if isinstance(self.fs, LocalFileSystem):  # where fsspec would look first and then write, which two can do
+            os.makedirs(self.folder, exist_ok=True)
+            with open(file, "xb") as new:
+                new.write(self.owner)
+        else:
+            self.fs.pipe_file(file, self.owner, mode="create")
+
     def _await_silence(self, number: int) -> bytes | None:
         """The last that a holder wrote before it died, or None if it left meanwhile."""
         logging.getLogger("landloom").warning("Checking that the last job on %s has ended…", self.store)
-        first, since = self._read(number), time.monotonic()
-        while first is not None and time.monotonic() - since < SILENCE_SECONDS:
+        last, since, beats = self._read(number), time.monotonic(), 0
+        while last is not None and time.monotonic() - since < SILENCE_SECONDS:
             time.sleep(BEAT_SECONDS / 3)
-            latest = self._read(number)
-            if latest is None:
-                return None
-            if latest != first:
+            if (latest := self._read(number)) != last:
+                last, since, beats = latest, time.monotonic(), beats + 1
+            if last is not None and beats >= BEATS_OF_THE_LIVING:
                 raise _busy(self.store)
-        return first
+        return last
 
     def _beat(self) -> None:
         while not self.lost and not self.leaving.wait(BEAT_SECONDS):

@@ -23,7 +23,7 @@ from landloom.read.locations import Location, absolute
 from landloom.store import guards, metadata
 from landloom.store.chunks import ChunkWriter
 from landloom.store.estimate import refuse_impossible
-from landloom.store.folder import SCRATCH, Folder
+from landloom.store.folder import SCRATCH, Folder, as_os_errors
 from landloom.store.jobs import Outcome, Unit, in_slabs, write_units
 from landloom.store.lease import lease
 from landloom.store.record import Index, Record, entry
@@ -88,11 +88,14 @@ def write(
     refuse_impossible(plan)
     folder, written = Folder(absolute(location), storage_options), Written(redact(str(location)))
     try:
-        guards.check_destination(folder, plan, overwrite)
-        with lease(*folder.resolve()) as held:
-            _Job(plan, folder, shards, key, written).run(overwrite, held.check, progress)
+        with as_os_errors():
+            guards.check_destination(folder, plan, overwrite)
+            with lease(*folder.resolve()) as held:
+                _Job(plan, folder, shards, key, written).run(overwrite, held.check, progress)
     except OSError as error:
-        raise LandloomError(f"Writing {location} stopped: {error}. Run it again to carry on from there.") from error
+        refused = isinstance(error, PermissionError)
+        advice = "Check the keys and their right to write there" if refused else "Run it again to carry on from there"
+        raise LandloomError(f"Writing {location} stopped: {str(error).rstrip('.')}. {advice}.") from error
     written.seconds, written.remark = time.monotonic() - start, plan.summary(written.tally)
     if progress:
         print(written)
