@@ -68,7 +68,7 @@ def mark_degrees(ax: Axes) -> None:
 def degrees(value: float, signs: str) -> str:
     """Such as 12.5°W, where `signs` is "WE"."""
     value = round((value + 180) % 360 - 180, 5)
-    return f"{abs(value):g}°{signs[value > 0] if value % 180 else ''}"
+    return f"{abs(value):g}°{signs[int(value > 0)] if value % 180 else ''}"
 
 
 def _aspect(grid: GeoBox) -> float:
