@@ -77,15 +77,16 @@ def test_a_job_resumes_and_new_weights_redo_it(model, store, tmp_path):
         ll.write(ll.predict(Linear().fit(plots(), "value", FEATURES), store), out)
 
 
-def test_a_finished_task_leaves_no_pixels_behind(model, tmp_path):
+def test_finished_tasks_leave_no_pixels_behind(model, tmp_path):
     ll.write(as_cube(plots(90_000), FEATURES, width=300), tmp_path / "features.zarr")
     task = plan_prediction(model, tmp_path / "features.zarr").task(0, Window(0, 0, 300, 300), ["prediction"])
     task()
     gc.disable()  # a cycle of references would keep them until the next collection
     tracemalloc.start()
     try:
-        task()
-        assert tracemalloc.get_traced_memory()[0] < 4 * 90_000
+        for _ in range(10):
+            task()
+        assert tracemalloc.get_traced_memory()[0] < 2 * 4 * 4 * 90_000  # jax keeps its last input until the next call
     finally:
         tracemalloc.stop()
         gc.enable()

@@ -70,7 +70,7 @@ def olofsson(
         if (count := inside.sum()) < 2:
             raise InputError(
                 f"The mapped class {classes[index]!r} has {count} reference samples, and needs at least 2. "
-                "Draw some in every class, as `ll.sample(map, per_class=50)` does."
+                "Draw some in every class, as `sample` does with `per_class`."
             )
         hits = np.eye(len(classes))[classes.get_indexer(observed[inside])]
         weights = (sizes[inside] / sizes[inside].mean())[:, None]

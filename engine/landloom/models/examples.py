@@ -62,7 +62,7 @@ class Examples:
         if groups.max() < 100:  # setting a few polygons aside could take a whole class with them
             groups = np.arange(len(self))
         count = groups.max() + 1
-        return np.isin(groups, rng.permutation(count)[: int(np.ceil(share * count))])
+        return np.isin(groups, rng.permutation(count)[: min(int(np.ceil(share * count)), count - 1)])
 
 
 def as_table(table: Any) -> pd.DataFrame:

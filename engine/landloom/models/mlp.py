@@ -109,8 +109,6 @@ class MLP(Perceptron):
     def _learn(self, examples: "Examples", rng: np.random.Generator) -> Arrays:
         solver = self.solver or ("scg" if len(examples) <= SMALL_TABLE else "adam")
         held = examples.held_out((0 if solver == "scg" else 0.15) if self.holdout is None else self.holdout, rng)
-        if held.all():
-            raise InputError(f"holdout={self.holdout} leaves none of the {len(held)} rows to train on. Lower it.")
         y, back = self._target(examples)
         self.summary["solver"] = solver
         if solver == "adam":
