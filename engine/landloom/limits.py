@@ -16,7 +16,7 @@ MEGABYTE = 2**20
 
 def threads() -> int:
     """Tasks that compute at once here: a worker's threads, dask's `num_workers` setting, or else the usable cores."""
-    worker = _worker()
+    worker = current_worker()
     return worker.state.nthreads if worker else int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
@@ -27,7 +27,7 @@ def concurrent_tasks(remote: bool) -> int:
 
 def process_memory() -> int:
     """Bytes that this process may hold: a worker's limit, dask's `landloom.memory` setting, or all there is."""
-    worker = _worker()
+    worker = current_worker()
     limit = worker.memory_manager.memory_limit if worker else None
     return parse_bytes(limit or dask.config.get("landloom.memory", None) or _machine_memory())
 
@@ -48,7 +48,7 @@ def gdal_cache_memory(memory: int | None = None) -> int:
     return cache_memory(memory) // 4
 
 
-def _worker() -> Any:
+def current_worker() -> Any:
     """The dask worker whose task is running in this thread, if any."""
     distributed = sys.modules.get("distributed")
     try:

@@ -1,6 +1,8 @@
 """The sliding window on threads."""
 
+import os
 import pickle
+import re
 import subprocess
 import sys
 import threading
@@ -18,6 +20,8 @@ from landloom.clusters.opening import Size, parse_size
 from landloom.clusters.running import run
 from landloom.clusters.sharing import Shared, pack, unpack
 from support import jobs
+from support.kubernetes import Kubernetes
+from support.services import free_ports
 
 
 @given(count=st.integers(0, 60), threads=st.integers(1, 5))
@@ -139,6 +143,15 @@ def test_a_cluster_that_cannot_be_had_is_refused_before_anything_starts(where, o
     unset = dask.config.set({"gateway.address": None, "landloom.image": None})
     with unset, pytest.raises(ll.InputError, match=message), ll.cluster(where, **options):
         pass
+
+
+def test_a_kubernetes_api_that_does_not_answer(tmp_path):
+    config = Kubernetes(tmp_path, free_ports(1)[0]).config
+    config.write_text(re.sub(r"certificate-authority:\s+\S+", "insecure-skip-tls-verify: true", config.read_text()))
+    script = "import landloom as ll; ll.cluster('kubernetes', image='any').__enter__()"
+    env = os.environ | {"KUBECONFIG": str(config)}  # in a new process, since kr8s remembers its first configuration
+    done = subprocess.run([sys.executable, "-c", script], env=env, text=True, capture_output=True)
+    assert "LandloomError: The Kubernetes API cannot be used" in done.stderr
 
 
 def test_budgets_follow_the_memory_and_the_threads():

@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster
 
 import landloom as ll
 from landloom.clusters.running import run
+from landloom.lazy import lazy_cube
 from support import jobs
 from support.services import TESTS, background
 
@@ -50,6 +51,11 @@ def test_a_wrong_worker_gives_one_clear_error_before_any_work(client, tmp_path, 
     with worker(client, tmp_path, version), pytest.raises(ll.LandloomError, match=f"{message}.*=={ll.__version__}"):
         list(run([("tile", partial(jobs.touch_slowly, tmp_path, "tile", 0))]))
     assert not (tmp_path / "tile.began").exists()
+
+
+def test_a_cube_that_xarray_made_is_checked_too(client, tmp_path):
+    with worker(client, tmp_path, None), pytest.raises(ll.LandloomError, match="does not have landloom"):
+        ll.write(lazy_cube(jobs.ramp(32, 32)) + 1, tmp_path / "out.zarr")
 
 
 def test_a_wrong_worker_that_joins_after_the_check_does_no_work(client, tmp_path, monkeypatch):

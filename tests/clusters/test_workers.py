@@ -13,7 +13,7 @@ from functools import partial
 import dask
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_client
 
 import landloom as ll
 from landloom import limits
@@ -88,6 +88,15 @@ def test_threads_can_be_chosen_while_a_client_is_active(client):
     with ll.cluster("threads"):
         assert result_of(os.getpid) == os.getpid()
     assert result_of(os.getpid) != os.getpid()
+
+
+def test_jobs_inside_a_job_stay_on_its_worker(client):
+    def outer():
+        get_client()
+        return os.getpid(), list(run([("inner", os.getpid)]))
+
+    pid, inner = result_of(outer)
+    assert inner == [("inner", pid)]
 
 
 def test_an_error_keeps_its_type_and_nothing_runs_after_it_is_raised(client, pool, tmp_path):
@@ -206,6 +215,13 @@ def test_a_job_that_is_stopped_midway_skips_its_finished_tiles_next_time(client,
     written = ll.write(plan, tmp_path / "out.zarr")
     assert written.kept >= 20 and written.tiles == plan.log.read_text().count("\n") - before.count("\n")
     np.testing.assert_array_equal(ll.open(tmp_path / "out.zarr")["ramp"], plan.expected())
+
+
+def test_keys_that_change_inside_a_cluster_block_reach_the_next_job(pool, monkeypatch):
+    with ll.cluster(pool.scheduler_address):
+        for key in ("first", "renewed"):
+            monkeypatch.setenv("PC_SDK_SUBSCRIPTION_KEY", key)
+            assert result_of(partial(os.getenv, "PC_SDK_SUBSCRIPTION_KEY")) == key
 
 
 def test_a_workers_own_keys_are_not_mixed_with_the_clients(client, monkeypatch):

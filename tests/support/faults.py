@@ -90,7 +90,9 @@ class Rig:
         assert status != 0 or not {"kill the client", "fill the disk"} & set(faults)
         finished = self._check_leftovers(out, options, status)
         written = self._write_here(out, options)
-        assert (written.kept, written.tiles) == (finished, self.tiles - finished), (written, finished)
+        assert written.kept + written.tiles == self.tiles
+        # A killed client's last save of its record may reach S3 after the record was read here.
+        assert written.kept == finished or (store == "s3" and "kill the client" in faults and written.kept > finished)
         final = objects(out, options)
         differing = [name for name in final.keys() | self.clean.keys() if final.get(name) != self.clean.get(name)]
         assert not differing, differing

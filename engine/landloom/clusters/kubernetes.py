@@ -22,15 +22,16 @@ from landloom.errors import InputError, LandloomError
 OPERATOR_SECONDS = 60  # for the operator to act
 SCHEDULER_SECONDS = 900  # for a node to be added and the image pulled
 HOPELESS = ("ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "CrashLoopBackOff")
+_UNREACHABLE = (kr8s.ServerError, kr8s.APITimeoutError, httpx.HTTPError)
 
 
 @contextmanager
 def running_cluster(manifest: Manifest, namespace: str | None) -> Iterator[KubeCluster]:
-    api = _api()
-    kind = new_class("DaskCluster", "kubernetes.dask.org/v1", scalable=True, scalable_spec="worker.replicas")
-    namespace = namespace or dask.config.get("kubernetes.namespace", None) or api.namespace
-    resource = kind(manifest, namespace=namespace, api=api)
-    _create(resource)
+    try:
+        api = _api()
+        resource = _create(api, manifest, namespace or dask.config.get("kubernetes.namespace", None) or api.namespace)
+    except _UNREACHABLE as error:
+        raise LandloomError(f"The Kubernetes API cannot be used: {error}. Check KUBECONFIG and its login.") from None
     try:
         _await_scheduler(api, resource)
         with KubeCluster.from_name(resource.name, namespace=resource.namespace, quiet=True) as cluster:
@@ -46,16 +47,17 @@ def _api() -> kr8s.Api:
         raise InputError("No Kubernetes cluster is configured here. Set KUBECONFIG, or run in a pod.") from None
 
 
-def _create(resource: APIObject) -> None:
+def _create(api: kr8s.Api, manifest: Manifest, namespace: str) -> APIObject:
+    kind = new_class("DaskCluster", "kubernetes.dask.org/v1", scalable=True, scalable_spec="worker.replicas")
+    resource = kind(manifest, namespace=namespace, api=api)
     try:
         resource.create()
     except kr8s.ServerError as error:
         raise InputError(
-            f"Kubernetes refused a DaskCluster in the namespace {resource.namespace!r}: {str(error).strip()}. It needs "
+            f"Kubernetes refused a DaskCluster in the namespace {namespace!r}: {str(error).strip()}. It needs "
             "the namespace, the Dask operator, and the role in deploy/kubernetes/access.yaml."
         ) from None
-    except (httpx.TransportError, kr8s.APITimeoutError) as error:
-        raise LandloomError(f"The Kubernetes API does not answer: {error}. Check KUBECONFIG.") from None
+    return resource
 
 
 def _await_scheduler(api: kr8s.Api, resource: APIObject) -> None:
@@ -84,7 +86,7 @@ def _delete(resource: APIObject) -> None:
     try:
         with suppress(kr8s.NotFoundError):
             resource.delete()
-    except (kr8s.ServerError, kr8s.APITimeoutError, httpx.TransportError):
+    except _UNREACHABLE:
         logging.getLogger("landloom").warning(
             "Could not delete the cluster. Run: kubectl delete daskcluster %s -n %s", resource.name, resource.namespace
         )

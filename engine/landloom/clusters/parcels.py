@@ -21,7 +21,8 @@ class Parcel:
 
 def open_parcel(parcel: Parcel) -> tuple[list[Any], float]:
     """The results of a parcel's first jobs, and the time that they took. No job starts once its time is up."""
-    worker, started, results = get_worker(), time.monotonic(), []
+    worker, started = get_worker(), time.monotonic()
+    results: list[Any] = []
     if parcel.version != landloom.__version__:  # this worker joined after the check
         raise version_error(f"Worker {worker.name}", landloom.__version__, parcel.version)
     run = worker.plugins.get(parcel.run)

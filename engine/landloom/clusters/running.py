@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
@@ -20,11 +21,23 @@ def active_client() -> "Client | None":
     """The Client that dask would compute with now, if there is one."""
     if "distributed" not in sys.modules:  # then there can be no Client, and the import takes a while
         return None
+    if limits.current_worker():  # a task that waited for other tasks could hold up its whole cluster
+        return None
     from dask.base import get_scheduler
     from distributed import Client
 
     owner = getattr(get_scheduler(), "__self__", None)
     return owner if isinstance(owner, Client) else None
+
+
+def ready_workers() -> AbstractContextManager[None]:
+    """For a graph that is computed without `run`: check and set up the active Client's workers, if any."""
+    client = active_client()
+    if client is None:
+        return nullcontext()
+    from landloom.clusters.workers import prepared
+
+    return prepared(client)
 
 
 def run(

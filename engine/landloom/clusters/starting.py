@@ -22,7 +22,7 @@ from landloom.clusters import manifests
 from landloom.clusters.opening import Size
 from landloom.clusters.workers import prepared
 from landloom.errors import InputError, LandloomError, unknown
-from landloom.views import show_link
+from landloom.progress import show_link
 
 LEAST_WORKER_MEMORY = 512 * limits.MEGABYTE  # the libraries alone take over half of this
 DEFAULT_REMOTE_SIZE = Size(1, 20)

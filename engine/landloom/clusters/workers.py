@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
-from weakref import WeakSet
 
 import dask.config
 import fsspec.config
@@ -42,23 +41,16 @@ STORAGE_VARIABLES = (
 ONE_THREAD = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "GDAL_NUM_THREADS", "PJRT_NPROC")
 
 _PROCESS = uuid.uuid4().hex
-_PREPARED: WeakSet[Client] = WeakSet()  # on a client
-_UNDO = ExitStack()  # on a worker
+_APPLIED: list[dict[str, Any]] = []  # on a worker: the settings in force, if any
+_UNDO = ExitStack()
 
 
 @contextmanager
 def prepared(client: Client) -> Iterator[None]:
     """Check a cluster, and set up its present and future workers until the block ends."""
-    if client in _PREPARED:
-        yield
-        return
     check_versions(client)
     with installed(client, Setup(_is_private(client.scheduler.address)), f"landloom-setup-{uuid.uuid4().hex}"):
-        _PREPARED.add(client)
-        try:
-            yield
-        finally:
-            _PREPARED.discard(client)
+        yield
 
 
 @contextmanager
@@ -85,7 +77,7 @@ def check_versions(client: Client) -> None:
     except TimeoutError:
         logging.getLogger("landloom").warning("Waiting for the cluster's first worker…")
         first.result()
-    found = client.get_versions(packages=["landloom"])
+    found: Any = client.get_versions(packages=["landloom"])
     places = {f"Worker {address}": versions for address, versions in found["workers"].items()}
     for place, versions in (places | {"The scheduler": found["scheduler"]}).items():
         if versions["packages"]["landloom"] != found["client"]["packages"]["landloom"]:
@@ -114,7 +106,11 @@ class Setup(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         if self.origin == _PROCESS:  # a worker inside the client's process, whose settings are the user's to choose
             return
-        _UNDO.close()  # so that the newest keys win over those of a client that was killed
+        if vars(self) in _APPLIED:
+            return
+        _UNDO.close()  # so that the newest keys win, as over those of a client that was killed
+        _APPLIED.append(vars(self))
+        _UNDO.callback(_APPLIED.clear)
         _UNDO.callback(_forget_file_systems)
         _forget_file_systems()
         _UNDO.enter_context(threadpool_limits(1))

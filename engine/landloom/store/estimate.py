@@ -75,17 +75,19 @@ def dry_run(cube: "xr.Dataset | xr.DataArray | Plan") -> Estimate:
     _refuse_too_large(task_memory, memory)
     tasks = _task_count(plan)
     at_once = min(threads, tasks)
+    read_bytes = round(fmean(cost.read_bytes for cost in costs) * tasks)
+    cached = min(limits.cache_memory(memory), 2 * read_bytes)  # blocks are kept decompressed
     return Estimate(
         grid=plan.grid,
         variables=tuple(plan.variables),
         steps=plan.steps,
         scenes=plan.attrs.get("scenes"),
         tasks=tasks,
-        read_bytes=round(fmean(cost.read_bytes for cost in costs) * tasks),
+        read_bytes=read_bytes,
         written_bytes=sum(_variable_bytes(plan, name) for name in plan.variables),
         task_memory_bytes=task_memory,
         threads=at_once,
-        peak_memory_bytes=LIBRARY_BYTES + limits.cache_memory(memory) + at_once * task_memory,
+        peak_memory_bytes=LIBRARY_BYTES + cached + at_once * task_memory,
     )
 
 

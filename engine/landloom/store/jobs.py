@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from landloom import limits
-from landloom.clusters.running import active_client, run
+from landloom.clusters.running import active_client, ready_workers, run
 from landloom.grid import Window
 from landloom.notes import Notes, collecting
 from landloom.plan import Pixels, Plan, Task
@@ -87,8 +87,9 @@ def _write_slabs(plan: Any, writer: ChunkWriter, units: Iterator[Unit]) -> Gener
     client = active_client()
     threads = sum(client.nthreads().values()) if client else limits.threads()
     size = plan.steps * max(1, max(64, 8 * threads) // plan.steps)  # whole time series, which often share inputs
-    while slab := list(itertools.islice(units, size)):
-        yield from zip(slab, dask.compute(*map(delayed_job, slab)), strict=True)
+    with ready_workers():
+        while slab := list(itertools.islice(units, size)):
+            yield from zip(slab, dask.compute(*map(delayed_job, slab)), strict=True)
 
 
 def _write_blocks(
