@@ -18,6 +18,9 @@ CASES = {
     "forest": (["trees", "open"], {"trees": 10}),
     "autoencoder": (None, {"hidden": 8, "epochs": 2}),
     "conv-autoencoder": (None, {"hidden": 4, "epochs": 2}),
+    "masked-autoencoder": (None, {"hidden": 8, "epochs": 2}),
+    "guided-autoencoder": ("kind", {"hidden": 8, "epochs": 2}),
+    "threshold": (None, {}),
     "pca": (None, {"components": 0.7}),
     "som": (None, {"shape": (3, 2, 2)}),
     "oc-som": ("wet", {}),
@@ -31,6 +34,7 @@ every_kind = pytest.mark.parametrize("kind", CASES)
 def fit(kind, seed=0):
     target, settings = CASES[kind]
     table, features = (normals(), MONTHLY) if kind in ("conv-autoencoder", "climate-net") else (plots(), FEATURES)
+    features = features[:1] if kind == "threshold" else features
     model = Chain([PCA(3), Forest(5, seed=seed)]) if kind == "chain" else create(kind, seed=seed, **settings)
     return model.fit(table, target, features), table
 
@@ -61,7 +65,7 @@ def test_a_model_comes_back_from_its_folder(kind, tmp_path):
 def test_a_raster_gets_the_numbers_of_a_table(kind):
     model, table = fitted(kind)
     table = table.copy()
-    table.loc[[0, 7], model.features[1]] = np.nan, np.inf
+    table.loc[[0, 7], model.features[-1]] = np.nan, np.inf
     rows, cube = ll.predict(model, table), ll.predict(model, as_cube(table, model.features[::-1])).compute()
     for name, layer in cube.items():
         pixels = layer.values.reshape(*layer.shape[:-2], -1).T
@@ -97,7 +101,7 @@ def test_a_missing_feature_is_named(kind):
     with pytest.raises(ll.InputError, match=f"needs the feature {lost}, missing from the table"):
         model.predict(table.drop(columns=lost))
     with pytest.raises(ll.InputError, match=f"needs the feature {lost}, missing from the rasters"):
-        ll.predict(model, as_cube(table, model.features[:-1]))
+        ll.predict(model, as_cube(table, model.features).rename({lost: "another"}))
 
 
 def test_fitting_again_leaves_the_earlier_result_alone():

@@ -11,7 +11,10 @@ from landloom.errors import InputError
 if TYPE_CHECKING:
     from landloom.models.base import Model
 
-KINDS = "linear, mlp, mlp-ard, xgboost, forest, autoencoder, conv-autoencoder, pca, som, oc-som, oc-svm or climate-net"
+KINDS = (
+    "linear, mlp, mlp-ard, xgboost, forest, autoencoder, conv-autoencoder, masked-autoencoder, guided-autoencoder, "
+    "pca, som, oc-som, oc-svm, threshold or climate-net"
+)
 
 Table = Annotated[str, Argument(metavar="TABLE", help="Labels and features, as `landloom sample` writes them.")]
 Kind = Annotated[str, Option("--model", metavar="KIND", help=f"{KINDS}.")]

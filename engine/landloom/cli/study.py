@@ -25,6 +25,9 @@ Target = Annotated[str | None, Option(metavar="NAME", help="The column or layer 
 Crs = Annotated[str | None, Option("--crs", metavar="CRS", help="The CRS of a table's x and y columns.")]
 Lead = Annotated[int | None, Option(metavar="MONTHS", help="ndvi: end the inputs this long before the target month.")]
 Month = Annotated[str | None, Option("--month", metavar="MONTH", help="ndvi: the month to predict, as 3 or March.")]
+Model = Annotated[
+    str | None, Option("--model", metavar="DIR", help="climate: map with an earlier study's models, without training.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results of a study that had other settings.")]
 
 
@@ -38,6 +41,7 @@ def study(
     crs: Crs = None,
     lead: Lead = None,
     month: Month = None,
+    model: Model = None,
     bbox: Bbox = None,
     area: Area = None,
     time: Time = None,
@@ -56,9 +60,9 @@ def study(
 
     if name.lower() not in ll.studies.NAMES:
         raise unknown("study", name, ll.studies.NAMES)
-    options = {"target": target, "crs": crs, "lead": lead, "month": month, "bbox": bbox, "area": area, "time": time}
+    options = {"target": target, "crs": crs, "lead": lead, "month": month, "model": model}
     given = {key: value for key, value in options.items() if value is not None}
-    search = {"cloud": cloud, "collection": collection, "profile": profile}
+    search = {"bbox": bbox, "area": area, "time": time, "cloud": cloud, "collection": collection, "profile": profile}
     access = {"anonymous": anonymous, "requester_pays": requester_pays}
     modes = {"paper": paper, "demo": demo, "dry_run": dry_run, "overwrite": overwrite}
     with ll.cluster("threads" if dry_run or not cluster else cluster, workers=None if dry_run else workers):

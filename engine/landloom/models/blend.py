@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Blend(Chain):
-    """The mean of several models of values, as one model: `Blend([Forest(), MLP()])`.
+    """The mean of several models of values or fractions, as one model: `Blend([Forest(), MLP()])`.
 
     Models of unlike kinds make unlike errors, some of which cancel.
 
@@ -23,7 +23,7 @@ class Blend(Chain):
     """
 
     kind = "blend"
-    tasks = ("values",)
+    tasks = ("values", "fractions")
 
     def __post_init__(self) -> None:
         Model.__post_init__(self)
@@ -41,4 +41,4 @@ class Blend(Chain):
 
     def _forward(self, weights: Arrays, x: Any) -> Arrays:
         each = [part.apply(_own(weights, index), x)["prediction"] for index, part in enumerate(self.parts)]
-        return self._head(weights, (sum(each) / len(each))[None])
+        return self._head(weights, (sum(each) / len(each)).reshape(self.schema.outputs, -1))

@@ -13,7 +13,8 @@ from landloom.models.schema import Layer, Schema
 if TYPE_CHECKING:
     from landloom.models.examples import Examples
 
-_PASSED_ON = {"autoencoder": "latent", "conv-autoencoder": "latent", "pca": "latent", "climate-net": "climate"}
+_COMPRESSORS = ("autoencoder", "conv-autoencoder", "masked-autoencoder", "guided-autoencoder", "pca")
+_PASSED_ON = dict.fromkeys(_COMPRESSORS, "latent") | {"climate-net": "climate"}
 
 
 @dataclass(eq=False)

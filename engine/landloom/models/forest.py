@@ -24,6 +24,8 @@ class Forest(Model):
     leaf: The fewest rows in a leaf. By default 1, or 3 for values or fractions in more than 1,000 rows.
     depth: The most splits from root to leaf. By default there is no limit.
     tried: The share of the features that each split tries. By default their square root for classes, else a third.
+    extra: Grow extremely randomised trees (Geurts et al. 2006): each on all rows, with cuts drawn at random. Their
+        mean is smoother, which suits values from few rows.
     """
 
     kind = "forest"
@@ -33,6 +35,7 @@ class Forest(Model):
     leaf: int | None = None
     depth: int | None = None
     tried: float | None = None
+    extra: bool = False
     scaling: str = "none"
 
     def __post_init__(self) -> None:
@@ -52,10 +55,11 @@ class Forest(Model):
         return len(self.features) + self.schema.outputs
 
     def _learn(self, examples: "Examples", rng: np.random.Generator) -> Arrays:
-        from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+        from sklearn import ensemble
 
         classes = self.schema.task == "classes"
-        forest = (RandomForestClassifier if classes else RandomForestRegressor)(
+        kind = ("ExtraTrees" if self.extra else "RandomForest") + ("Classifier" if classes else "Regressor")
+        forest = getattr(ensemble, kind)(
             self.trees,
             min_samples_leaf=self.leaf or (1 if classes or len(examples) <= 1000 else 3),
             max_depth=self.depth,
@@ -79,7 +83,10 @@ def _flatten(trees: list[Any]) -> Arrays:
     """scikit-learn's trees in the layout of `forest_mean`."""
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
     parts = [_renumbered(tree, root) for tree, root in zip(trees, roots, strict=True)]
-    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    # Nodes that nothing leads to round the count up, so that the forests of different folds share a compiled shape.
+    nodes = sum(tree.node_count for tree in trees)
+    spare = np.zeros(-nodes % 2 ** max(0, nodes.bit_length() - 3), int)
+    arrays = {name: np.concatenate([*(part[name] for part in parts), parts[0][name][spare]]) for name in parts[0]}
     return arrays | {"root": roots.astype(np.uint32), "depth": np.array([tree.max_depth for tree in trees], np.int32)}
 
 

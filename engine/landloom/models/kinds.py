@@ -20,10 +20,13 @@ KINDS = {
     "forest": "Forest",
     "autoencoder": "Autoencoder",
     "conv-autoencoder": "ConvAutoencoder",
+    "masked-autoencoder": "MaskedAutoencoder",
+    "guided-autoencoder": "GuidedAutoencoder",
     "pca": "PCA",
     "som": "SOM",
     "oc-som": "OneClassSOM",
     "oc-svm": "OneClassSVM",
+    "threshold": "Threshold",
     "climate-net": "ClimateNet",
 }
 
@@ -42,13 +45,11 @@ def create(kind: str, **settings: Any) -> Model:
 
 
 def unfitted(description: dict[str, Any]) -> Model:
-    if description["kind"] == "chain":
-        from landloom.models.chain import Chain
-
-        return Chain(
-            **description["settings"] | {"steps": [unfitted(step) for step in description["settings"]["steps"]]}
-        )
-    return create(description["kind"], **description["settings"])
+    kind, settings = description["kind"], description["settings"]
+    if kind in ("chain", "blend"):
+        compound = getattr(import_module(f"landloom.models.{kind}"), kind.capitalize())
+        return compound(**settings | {"steps": [unfitted(step) for step in settings["steps"]]})
+    return create(kind, **settings)
 
 
 def rebuild(description: dict[str, Any]) -> Model:

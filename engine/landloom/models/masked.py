@@ -72,7 +72,7 @@ class GuidedAutoencoder(MaskedAutoencoder):
     """
 
     kind = "guided-autoencoder"
-    tasks = ("classes",)  # type: ignore[assignment]
+    tasks = ("classes",)
     needs_target = True
 
     _: KW_ONLY

@@ -14,7 +14,7 @@ import numpy as np
 
 import landloom as ll
 from landloom.errors import InputError, redact, unknown
-from landloom.plan import digest
+from landloom.plan import Plan, digest
 from landloom.read.locations import Location, absolute, is_local
 from landloom.store.guards import WAY_OUT
 from landloom.studies.inputs import as_list, sort_inputs
@@ -25,9 +25,11 @@ if TYPE_CHECKING:
 
     from landloom.catalog.scenes import Scenes
     from landloom.models.base import Model
+    from landloom.report.page import Page
 
 SEARCH_OPTIONS = ("bbox", "area", "time", "cloud", "collection", "profile", "anonymous", "requester_pays")
 DEMO_INPUTS = "demo-inputs"
+SYNTHETIC = "These data are synthetic. The scores show that the study runs, and say nothing about any real place."
 
 
 @dataclass(repr=False)
@@ -124,6 +126,36 @@ class Study:
         options = self.search_options | changes
         return ll.search(source, storage_options={"anon": True} if options.pop("anonymous", 0) else None, **options)
 
+    def scenes(self, archive: str) -> "Scenes":
+        """The scenes of the catalog among the inputs or, with none, of a public archive."""
+        if len(self.inputs.catalogs) > 1:
+            raise InputError(f"There are several catalogs: {', '.join(self.inputs.catalogs)}. Give one.")
+        if not self.inputs.catalogs and not (self.has_area and "time" in self.search_options):
+            raise InputError(
+                f"The {self.name} study found no imagery among its inputs. Add some, or give --bbox or --area, "
+                f"and --time, to search {archive}."
+            )
+        return self.search(next(iter(self.inputs.catalogs), archive))
+
+    def open(self, location: str) -> Plan:
+        """A raster within the box around the study's area and, if it has dates, within the study's."""
+        from landloom.catalog.areas import parse_bbox, read_area
+        from landloom.cube.opening import plan_raster
+        from landloom.cube.subsets import subset
+
+        plan, options = plan_raster(location), self.search_options
+        time = options.get("time") if plan.step_dim == "time" else None
+        if not self.has_area and time is None:
+            return plan
+        area = self.has_area and (parse_bbox(options["bbox"]) if "bbox" in options else read_area(options["area"]))
+        return subset(plan, area.bounds if area else None, "/".join(map(str, np.ravel(time))) if time else None)
+
+    def page(self, title: str, finding: str, figures: Mapping[str, Any] | None = None) -> "Page":
+        """A report that names the command and, in a demo, says that the data are made up."""
+        from landloom.report.page import Page
+
+        return Page(title, finding, figures or {}, self.command, SYNTHETIC if self.demo else None)
+
     def estimate(self, cube: Any = None) -> None:
         """In a dry run, end the study with the estimate for `cube`. Call it before anything is read or fitted."""
         if self.dry_run:
@@ -141,9 +173,9 @@ class Study:
             ll.write(cube, location, overwrite=True)  # the store is this study's own, made from other data
         return ll.open(location)
 
-    def save(self, model: "Model") -> None:
+    def save(self, model: "Model", name: str = MODEL) -> None:
         self.estimate()
-        model.save(self.outputs.claim(MODEL))
+        model.save(self.outputs.claim(name))
 
     def say(self, message: str) -> None:
         """Tell the user what is going on."""

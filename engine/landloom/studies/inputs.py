@@ -17,6 +17,7 @@ SUFFIXES = {
 }
 _KINDS = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
 _ZARR_MARKS = {"zarr.json", ".zgroup"}
+_CATALOGS = ("items.json", "catalog.json")  # looked for one folder down
 _CLUTTER = (".", "~$")  # hidden files, and Excel's locks
 
 
@@ -72,12 +73,14 @@ def _expand(location: str) -> list[tuple[str, str]]:
     if not files.isdir(path):
         if kind is None:
             raise InputError(f"A study cannot tell what {location} holds. Give files that end in {', '.join(_KINDS)}.")
-        return [(kind, location)]
+        return [(_json_kind(location) or kind if kind == "catalogs" else kind, location)]
     names = sorted(PurePosixPath(entry).name for entry in files.ls(path, detail=False))
     if _ZARR_MARKS & set(names):
         return [("rasters", location)]
     inside = [f"{location.rstrip('/')}/{name}" for name in names if not name.startswith(_CLUTTER)]
-    found = [(kind, entry) for entry in inside if (kind := _kind(entry))]
+    inside += [f"{entry}/{name}" for entry in inside for name in _CATALOGS if files.isfile(_path(f"{entry}/{name}"))]
+    kinds = [_json_kind(entry) if _kind(entry) == "catalogs" else _kind(entry) for entry in inside]
+    found = [(kind, entry) for kind, entry in zip(kinds, inside, strict=True) if kind]
     if not found:
         raise InputError(f"The folder {location} holds no raster, table or catalog. Name the folder that does.")
     return found
@@ -85,3 +88,16 @@ def _expand(location: str) -> list[tuple[str, str]]:
 
 def _kind(location: str) -> str | None:
     return _KINDS.get(name_of(location).suffix.lower())
+
+
+def _path(location: str) -> str:
+    return filesystem(location)[1]
+
+
+def _json_kind(location: str) -> str | None:
+    """STAC and GeoJSON both end in .json, and so do files that are neither."""
+    files, path = filesystem(location)
+    start = files.cat_file(path, end=min(files.size(path), 2**20))
+    if b'"stac_version"' in start or b'"assets"' in start:
+        return "catalogs"
+    return "vectors" if b'"geometry"' in start else None

@@ -55,11 +55,11 @@ class Outputs:
 
     def finish(self) -> None:
         """Drop a map or model that only an earlier run made, and mark the results as this request's."""
-        from landloom.models import saving
+        from landloom.models import mlm, saving
 
         stale = {MAP, MODEL} & set(self.owned) - self.claimed
         if MODEL in stale:
-            self.folder.delete([f"{MODEL}/{name}" for name in (saving.RECORD, saving.ARRAYS, saving.BOOSTER)])
+            self.folder.delete([f"{MODEL}/{name}" for name in (saving.RECORD, saving.ARRAYS, saving.BOOSTER, mlm.ITEM)])
         if MAP in stale:
             guards.clear(Folder(self.url(MAP)))
             self.folder.remove(MAP)

@@ -1,0 +1,1 @@
+"""Soil salinity, or any soil property, from field samples and imagery."""

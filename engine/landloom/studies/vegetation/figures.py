@@ -1,0 +1,108 @@
+"""The vegetation study's pictures."""
+
+import calendar
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.lines import Line2D
+
+import landloom as ll
+from landloom.cube.opening import plan_any
+from landloom.models.months import monthly_series
+from landloom.report import legends
+from landloom.report.canvas import ACCENT, COLORS, INK, SOFT, figure, finish, plain
+from landloom.report.frames import draw_image, frame, stretch_of
+from landloom.report.reduced import Plane, reduce
+from landloom.studies.vegetation.compressors import COMPRESSORS
+from landloom.studies.vegetation.scoring import Comparison
+
+MOST_POINTS = 1500
+Colors = Mapping[Any, str]
+
+
+def maps(cube: Any, layer: str, title: str) -> Any:
+    """The three features as red, green and blue, beside the classes."""
+    plan = plan_any(cube)
+    values, grid = reduce(plan, [Plane("latent", (component,)) for component in range(3)])
+    shape = float(np.clip(stretch_of(grid) * grid.height / grid.width, 0.4, 1.4))
+    picture, (left, right) = figure(1, 2, (8.8, 1.2 + 4.0 * shape))
+    draw_image(left, legends.blend(values, None, False), grid)
+    frame(left, plan.grid)
+    finish(left, "Three features as red, green and blue")
+    ll.plot.classes(plan, layer, legend="below", title=title, ax=right)
+    return picture
+
+
+def scatter(codes: Mapping[str, pd.DataFrame], labels: pd.Series, colors: Colors) -> Any:
+    """Each compressor's three features, in three dimensions."""
+    columns = min(3, len(codes))
+    rows = -(-len(codes) // columns)
+    size = (8.8, 0.6 + 2.9 * rows) if columns > 1 else (5.4, 4.8)
+    picture, axes = figure(rows, columns, size, subplot_kw={"projection": "3d"}, squeeze=False)
+    for ax, (name, code) in zip(axes.flat, codes.items(), strict=False):
+        code = code.iloc[:: -(-len(code) // MOST_POINTS)]
+        code = code.clip(code.quantile(0.005), code.quantile(0.995), axis=1)
+        shades = [colors[label] for label in labels[code.index]]
+        ax.scatter(*code.to_numpy().T, c=shades, s=7, alpha=0.75, linewidths=0, depthshade=False)
+        for axis, feature in zip((ax.xaxis, ax.yaxis, ax.zaxis), code, strict=True):
+            axis.set_ticklabels([])
+            axis.set_label_text(plain(feature), size=7.5, color=SOFT)
+            axis.labelpad = -12
+        ax.set_title(name, size=9.5, color=INK, pad=0)
+    _legend(picture, colors)
+    return picture
+
+
+def accuracies(comparison: Comparison) -> Any:
+    sizes = sorted({size for name, size in comparison.draws if name in COMPRESSORS})
+    picture, axes = figure(len(sizes), 1, (8.8, 1.1 + 1.25 * len(sizes)), sharex=True, squeeze=False)
+    drawn = {key: 100 * values for key, values in comparison.draws.items() if key[0] in COMPRESSORS}
+    edges = np.histogram_bin_edges(np.concatenate(list(drawn.values())), 36)
+    colors = dict(zip(COMPRESSORS, COLORS, strict=False))
+    for ax, size in zip(axes.flat, sizes, strict=True):
+        for name, color in colors.items():
+            ax.hist(drawn[name, size], edges, histtype="stepfilled", facecolor=f"{color}22", edgecolor=color)
+        ax.set(yticks=[], ylabel=f"{size} features")
+    axes[-1, 0].set_xlabel("Accuracy (%)")
+    _legend(picture, colors, columns=3)
+    return picture
+
+
+def importance(shares: pd.Series) -> Any:
+    picture, (left, right) = figure(1, 2, (8.8, 3.6), width_ratios=(1, 1.25))
+    top = 100 * shares.nlargest(12)[::-1]
+    left.barh([plain(name) for name in top.index], top, color=ACCENT)
+    left.set_xlabel("Importance (%)")
+    finish(left, "The most important features")
+    table = pd.DataFrame(
+        {n: {m: shares[f] for m, f in s.items()} for n, s in monthly_series(list(shares.index)).items()}
+    ).T
+    image = right.imshow(100 * table, cmap="BuGn", aspect="auto", vmin=0)
+    right.set_xticks(range(table.shape[1]), [calendar.month_abbr[month] for month in table])
+    right.set_yticks(range(len(table)), [plain(name) for name in table.index])
+    picture.colorbar(image, ax=right).ax.tick_params(labelsize=8.5, labelcolor=SOFT)
+    return finish(right, "Importance (%) by index and month")
+
+
+def seasons(rows: pd.DataFrame, labels: pd.Series, colors: Colors) -> Any:
+    """The median course of NDVI, or else of the first index, in each class."""
+    series = monthly_series(list(rows))
+    name = "NDVI" if "NDVI" in series else next(iter(series))
+    months = sorted(series[name])
+    picture, ax = figure(size=(7.6, 3.4))
+    for label, values in rows[[series[name][m] for m in months]].groupby(labels, observed=True).median().iterrows():
+        ax.plot(months, values, color=colors[label], lw=1.6)
+    ax.set_xticks(months, [calendar.month_abbr[month] for month in months])
+    ax.set_ylabel(plain(name))
+    _legend(picture, colors)
+    return finish(ax, "Through the year")
+
+
+def _legend(picture: Any, colors: Colors, columns: int = 6) -> None:
+    marks = [Line2D([], [], marker="s", linestyle="", color=color) for color in colors.values()]
+    names = [plain(label) for label in colors]
+    picture.legend(
+        marks, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=8.5, handletextpad=0
+    )

@@ -1,0 +1,1 @@
+"""Surface water from Sentinel-1 backscatter."""
