@@ -26,7 +26,13 @@ _HOMES = {
     "write": "store.writing",
     "zonal": "cube.zones",
 }
-_MODULES = {"evaluation": "evaluation", "models": "models", "plot": "report.plot", "studies": "studies"}
+_MODULES = {
+    "climate": "cube.climate",
+    "evaluation": "evaluation",
+    "models": "models",
+    "plot": "report.plot",
+    "studies": "studies",
+}
 __all__ = sorted([*_HOMES, *_MODULES])
 
 

@@ -1,7 +1,9 @@
 """One band of one file, with what is needed to reach it and to give its numbers a meaning."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -38,11 +40,11 @@ class Asset:
 
     def missing(self, stored: np.ndarray) -> np.ndarray:
         """Where stored values are no data."""
-        absent = ~np.isfinite(stored) if stored.dtype.kind == "f" else np.zeros(stored.shape, bool)
+        tests = [~np.isfinite(stored)] if stored.dtype.kind == "f" else []
         if self.nodata is not None:
             whole = stored.dtype.kind != "f" and float(self.nodata).is_integer()  # compared without a conversion
             with np.errstate(over="ignore"):  # a float32 file may be tagged with float64's lowest value
-                absent |= stored == (int(self.nodata) if whole else self.nodata)
+                tests.append(stored == (int(self.nodata) if whole else self.nodata))
         if self.valid is not None:
-            absent |= (stored < self.valid[0]) | (stored > self.valid[1])
-        return absent
+            tests += [stored < self.valid[0], stored > self.valid[1]]
+        return reduce(operator.ior, tests) if tests else np.zeros(stored.shape, bool)

@@ -1,6 +1,5 @@
 """Facts and tables as HTML, for notebooks. Everything is escaped, so names from users' files stay text."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
@@ -17,15 +16,6 @@ def table_html(title: str, facts: Mapping[str, Any], *frames: Any) -> str:
     )
     tables = "".join(frame.to_html(float_format="{:.3f}".format, na_rep="–", border=0) for frame in frames)
     return f"<div {_PLAIN}><strong>{escape(title)}</strong><table>{rows}</table>{tables}</div>"
-
-
-def show_link(label: str, url: str | None) -> None:
-    """In a notebook, show a link. Elsewhere, do nothing."""
-    if url and "ipykernel" in sys.modules and url.startswith(("http://", "https://", "/")):
-        from IPython.display import display
-
-        link = f'<a href="{escape(url)}" target="_blank" rel="noopener">{escape(label)}</a>'
-        display({"text/html": link, "text/plain": f"{label}: {url}"}, raw=True)
 
 
 def some(names: Sequence[Any], most: int = 8) -> str:

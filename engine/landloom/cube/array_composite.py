@@ -24,6 +24,7 @@ from landloom.kernels.formulas import bands_in, evaluate
 from landloom.kernels.recipes import Recipe
 from landloom.plan import Cost, Pixels, Plan, Task, derived_fingerprint
 from landloom.read.pixels import Plane
+from landloom.read.series import SeriesTask, series_task
 
 
 @dataclass(eq=False, kw_only=True)
@@ -39,9 +40,7 @@ class ArrayComposite(Plan):
         held = self.reducer.held_bytes(len(self.members[step]), 4)
         parts = affordable_parts(window, held)
         wanted = list(dict.fromkeys(asset.href for asset in self.layers))
-        reads = {
-            p: (self._wide(p), [self.source.task(n, self._wide(p), wanted) for n in self.members[step]]) for p in parts
-        }
+        reads = {p: (self._wide(p), series_task(self.source, self.members[step], self._wide(p), wanted)) for p in parts}
         return partial(_composite_tile, self.reducer, self.layers, self.screen, self.buffer_px, reads, window)
 
     def fingerprint(self, step: int, window: Window) -> str | None:
@@ -146,16 +145,20 @@ def _composite_tile(
     layers: list[Asset],
     screen: Screen | None,
     buffer_px: float,
-    reads: dict[Window, tuple[Window, list[Task]]],
+    reads: dict[Window, tuple[Window, SeriesTask]],
     window: Window,
 ) -> Pixels:
     def observation(pixels: Pixels, inner: tuple[slice, slice]) -> Observation:
         planes = [Plane(pixels[asset.href], asset) for asset in layers]
-        clear = apply_screen(planes.pop(), screen, buffer_px)[1] if screen else np.ones(planes[0].values.shape, bool)
+        clear = (
+            apply_screen(planes.pop(), screen, buffer_px)[1]
+            if screen
+            else np.broadcast_to(True, planes[0].values.shape)
+        )
         return Observation([plane._replace(values=plane.values[inner]) for plane in planes], clear[inner])
 
     def observe(part: Window) -> list[Observation]:
-        wide, tasks = reads[part]
-        return [seen for task in tasks if (seen := observation(task(), part.within(wide))).clear.any()]
+        wide, read = reads[part]
+        return [seen for pixels in read() if (seen := observation(pixels, part.within(wide))).clear.any()]
 
     return reducer.reduce(observe, window, list(reads))

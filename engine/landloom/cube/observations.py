@@ -12,6 +12,7 @@ from landloom.assets import Asset
 from landloom.catalog.sources import Screen, Source
 from landloom.errors import InputError, LandloomError, ReadError
 from landloom.grid import Window, same_grid
+from landloom.kernels import buffers
 from landloom.kernels.masks import dilate, flagged
 from landloom.notes import SKIPPED, note
 from landloom.read.headers import open_images
@@ -119,9 +120,11 @@ class Observer:
 
 def apply_screen(quality: Plane, screen: Screen, buffer_px: float) -> tuple[np.ndarray, np.ndarray]:
     """Where a quality band has data, and where it is clear. The buffer grows clouds, and not a scene's edge."""
-    covered = ~quality.missing()
-    hidden = flagged(quality.values, screen.classes, screen.bits)
-    return covered, covered & ~(dilate(hidden & covered, buffer_px) if buffer_px else hidden)
+    covered, hidden = quality.missing(), flagged(quality.values, screen.classes, screen.bits)
+    np.logical_not(covered, out=covered)
+    if buffer_px:
+        hidden = dilate(hidden & covered, buffer_px)
+    return covered, np.greater(covered, hidden, out=hidden)
 
 
 def _claim(merge: _Merge, reading: _Reading) -> None:
@@ -135,7 +138,9 @@ def _claim(merge: _Merge, reading: _Reading) -> None:
         merge.free = merge.free & ~claimed
         if (present := merge.free & reading.covered & ~missing.all(0)).any():
             merge.partial.append((reading, present))
-    merge.taken.append(Observation(reading.planes, reading.clear & claimed))
+    merge.taken.append(
+        Observation(reading.planes, np.logical_and(reading.clear, claimed, out=buffers.empty(claimed.shape, bool)))
+    )
 
 
 def _is_remote(asset: Asset | None) -> bool:

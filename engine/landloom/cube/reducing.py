@@ -8,6 +8,7 @@ import numpy as np
 from landloom import limits
 from landloom.cube.observations import Observation
 from landloom.grid import Window
+from landloom.kernels import buffers
 from landloom.kernels.recipes import NETWORK_DEPTHS, Recipe, padded_depth
 from landloom.plan import Pixels
 from landloom.read.pixels import Plane
@@ -28,8 +29,8 @@ class Reducer:
     def reduce(
         self, observe: Callable[[Window], Sequence[Observation]], window: Window, parts: Iterable[Window]
     ) -> Pixels:
-        results = {name: np.empty(window.shape, np.float32) for name in self.names}
-        results["count"] = np.empty(window.shape, np.uint16)
+        results = {name: buffers.empty(window.shape, np.float32) for name in self.names}
+        results["count"] = buffers.empty(window.shape, np.uint16)
         for part in parts:
             self._reduce_part(observe(part), [result[part.within(window)] for result in results.values()])
         return results

@@ -1,18 +1,18 @@
 """The fused kernel: stored numbers in, and every index, masked and reduced over time, out."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import Any
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial, reduce
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from landloom.kernels import reductions
+from landloom.kernels import buffers, reductions
 from landloom.kernels.formulas import Formula, evaluate
-from landloom.kernels.recipes import NETWORK_DEPTHS, REFLECTANCE_FLOOR, Recipe
-from landloom.kernels.runtime import aligned_empty, jit
+from landloom.kernels.recipes import NETWORK_DEPTHS, REFLECTANCE_FLOOR, Recipe, Reduction
+from landloom.kernels.runtime import jit
 
 CALL_PX = 65536  # pixels in one call, so that neither its shape nor its compilation depends on the tile's
 STRIP_PX = 2048  # and in one pass of its inner loop, so that a stack stays in the CPU's cache
@@ -40,11 +40,11 @@ def composite(
     size = max(CALL_PX // 8 if deep or height * width <= CALL_PX // 8 else CALL_PX, -(-width // STRIP_PX) * STRIP_PX)
     dtypes = [np.result_type(*({plane.dtype for plane in band if plane is not None} or {np.uint8})) for band in stored]
     *stacks, usable = (
-        aligned_empty((depth, size), dtype if dtype.itemsize <= 4 else "f4") for dtype in [*dtypes, np.dtype(bool)]
+        buffers.empty((depth, size), dtype if dtype.itemsize <= 4 else "f4") for dtype in [*dtypes, np.dtype(bool)]
     )
     usable[len(clear) :] = False
     numbers = np.pad(calibration, [(0, 0), (0, 0), (0, depth - len(clear))])[..., None]
-    run = partial(_deep, recipe) if deep else _compiled(recipe)
+    run = _deep if deep else _shallow
     for top in range(0, height, size // width):
         rows = slice(top, min(top + size // width, height))
         shape = (rows.stop - top, width)
@@ -53,53 +53,74 @@ def composite(
             for target, plane in zip(stack[:, :pixels], planes, strict=False):
                 if plane is not None:
                     target.reshape(shape)[:] = plane[rows]
-        values = np.asarray(run(stacks, usable, numbers))
+        values = run(recipe, stacks, usable, numbers)
         for result, value in zip(results, values, strict=True):
             result[rows] = value[:pixels].reshape(shape)
 
 
+def _shallow(recipe: Recipe, stacks: list[np.ndarray], usable: np.ndarray, numbers: np.ndarray) -> list[np.ndarray]:
+    *groups, count = map(np.asarray, _compiled(recipe)(stacks, usable, numbers))
+    rows = dict(zip(_groups(recipe), map(iter, groups), strict=True))
+    return [*(next(rows[reduction]) for _, reduction in recipe.outputs), count]
+
+
+def _groups(recipe: Recipe) -> dict[Reduction, list[Formula]]:
+    """Outputs that share a reduction go through one loop, so that it is compiled once and not once for each."""
+    groups: dict[Reduction, list[Formula]] = {}
+    for formula, reduction in recipe.outputs:
+        groups.setdefault(reduction, []).append(formula)
+    return groups
+
+
 @lru_cache(maxsize=64)
-def _compiled(recipe: Recipe) -> Callable[..., Array]:
-    def kernel(stacks: list[Array], usable: Array, numbers: Array) -> Array:
+def _compiled(recipe: Recipe) -> Callable[..., list[Array]]:
+    """The kernel, which gives an array for each group and the count. Joining those would stop XLA's vectorising."""
+
+    def kernel(stacks: list[Array], usable: Array, numbers: Array) -> list[Array]:
         size = usable.shape[1]
         strip = STRIP_PX if jax.default_backend() == "cpu" else size
 
-        def fill(number: Array, results: Array) -> Array:
+        def fill(number: Array, results: list[Array]) -> list[Array]:
             *parts, clear = (lax.dynamic_slice_in_dim(stack, number * strip, strip, 1) for stack in [*stacks, usable])
-            return lax.dynamic_update_slice_in_dim(results, _reduce(recipe, parts, clear, numbers), number * strip, 1)
+            observe = _observer(recipe, parts, clear, numbers)
+            values = [_reduce(observe, formulas, how) for how, formulas in _groups(recipe).items()]
+            pairs = zip(results, values, strict=True)
+            return [lax.dynamic_update_slice_in_dim(whole, part, number * strip, -1) for whole, part in pairs]
 
-        return lax.fori_loop(0, size // strip, fill, jnp.zeros((len(recipe.outputs) + 1, size), jnp.float32))
+        empty = [jnp.zeros((len(formulas), size), jnp.float32) for formulas in _groups(recipe).values()]
+        return [*lax.fori_loop(0, size // strip, fill, empty), _count(stacks, usable, numbers)]
 
     return jit(kernel)
 
 
-def _reduce(recipe: Recipe, stacks: list[Array], clear: Array, numbers: Array) -> Array:
-    """Outputs that share a reduction go through one loop, so that it is compiled once and not once for each."""
-    observe, count = _observations(recipe, stacks, clear, numbers)
-    results: dict[int, Array] = {}
-    for reduction in dict.fromkeys(reduction for _, reduction in recipe.outputs):
-        members = [number for number, output in enumerate(recipe.outputs) if output[1] == reduction]
-        branches = [partial(observe, recipe.outputs[number][0]) for number in members]
-        scores = reduction.score and observe(reduction.score)
+def _reduce(observe: Callable[..., Array], formulas: list[Formula], reduction: Reduction) -> Array:
+    branches = [partial(observe, formula) for formula in formulas]
+    scores = reduction.score and observe(reduction.score)
 
-        def one(branch: Array, branches: Any = branches, reduction: Any = reduction, scores: Any = scores) -> Array:
-            return reductions.reduce(lax.optimization_barrier(lax.switch(branch, branches)), reduction, scores)
+    def one(branch: Array) -> Array:
+        return reductions.reduce(lax.switch(branch, branches), reduction, scores)
 
-        results |= dict(zip(members, lax.map(one, jnp.arange(len(members))), strict=True))
-    return jnp.stack([*(results[number] for number in range(len(results))), count])
+    return lax.map(one, jnp.arange(len(formulas)))
 
 
-def _observations(
-    recipe: Recipe, stacks: list[Array], clear: Array, numbers: Array
-) -> tuple[Callable[..., Array], Array]:
-    """A function from a formula to its stack, with +inf where it is missing, and the count of whole observations."""
-    bands = {}
-    for name, stack, (shift, scale, fill, low, high) in zip(recipe.bands, stacks, numbers, strict=True):
+def _valid(stacks: list[Array], clear: Array, numbers: Array) -> Iterator[Array]:
+    for stack, (_, _, fill, low, high) in zip(stacks, numbers, strict=True):
         value = stack.astype(jnp.float32)
-        valid = clear & (value != fill) & (value >= low) & (value <= high)
-        bands[name] = jnp.where(valid, (value + shift) * scale, np.nan)
-    bands = lax.optimization_barrier(bands)  # once for all formulas, and rounded before any difference is taken
-    whole = jnp.stack([~jnp.isnan(band) for band in bands.values()]).all(0)
+        yield clear & (value != fill) & (value >= low) & (value <= high)
+
+
+def _count(stacks: list[Array], clear: Array, numbers: Array) -> Array:
+    whole = reduce(operator.and_, _valid(stacks, clear, numbers)).astype(jnp.uint16)
+    return sum(whole[1:], whole[0]) if len(whole) <= NETWORK_DEPTHS[-1] else whole.sum(0, dtype=jnp.uint16)
+
+
+def _observer(recipe: Recipe, stacks: list[Array], clear: Array, numbers: Array) -> Callable[[Formula], Array]:
+    """A function from a formula to its stack of observations, with +inf where one is missing."""
+    inputs = zip(recipe.bands, stacks, numbers, _valid(stacks, clear, numbers), strict=True)
+    bands = {
+        name: jnp.where(valid, (stack.astype(jnp.float32) + shift) * scale, np.nan)
+        for name, stack, (shift, scale, *_), valid in inputs
+    }
 
     def observe(formula: Formula) -> Array:
         floors = zip(recipe.bands, recipe.floored, strict=True)
@@ -107,9 +128,7 @@ def _observations(
         value = evaluate(formula, seen, jnp)
         return jnp.where(jnp.abs(value) < np.inf, value, np.inf)
 
-    return observe, sum(plane.astype(jnp.float32) for plane in whole) if len(whole) <= NETWORK_DEPTHS[
-        -1
-    ] else whole.sum(0)
+    return observe
 
 
 def _floor(reflectance: Array) -> Array:
@@ -130,13 +149,13 @@ def _compiled_deep(recipe: Recipe) -> Callable[..., list[Array]]:
     """The kernel for deep stacks, which leaves quantiles to `deep_quantile`."""
 
     def kernel(stacks: list[Array], usable: Array, numbers: Array) -> list[Array]:
-        observe, count = _observations(recipe, stacks, usable, numbers)
+        observe = _observer(recipe, stacks, usable, numbers)
         results = [
             observe(formula)
             if how.kind == "quantile"
             else reductions.reduce(observe(formula), how, how.score and observe(how.score))
             for formula, how in recipe.outputs
         ]
-        return [*results, count]
+        return [*results, _count(stacks, usable, numbers)]
 
     return jit(kernel)

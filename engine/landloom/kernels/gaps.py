@@ -1,12 +1,14 @@
 """Filling gaps in time series, pixel by pixel."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from landloom.kernels.runtime import aligned_empty, jit
+from landloom.kernels import buffers
+from landloom.kernels.runtime import jit
 
 STRIP = 8192  # pixels whose whole series stay in the cache
 
@@ -27,7 +29,7 @@ def fill_gaps(
     edges = [before[1].reshape(-1), after[1].reshape(-1)]
     # Each new shape would cost another compilation, so series are padded to a multiple of four steps.
     padding = -len(planes) % 4
-    values, seen = aligned_empty((len(rows) + padding, STRIP), np.float32), aligned_empty((2, STRIP), np.int32)
+    values, seen = buffers.empty((len(rows) + padding, STRIP), np.float32), buffers.empty((2, STRIP), np.int32)
     values[:], seen[:] = np.nan, 0
     moments = np.pad(np.array(times, np.int32), (padding, 0), "edge")
     filled = np.empty((len(planes), size), np.float32)
@@ -42,7 +44,7 @@ def fill_gaps(
 def _strip(values: Array, seen: Array, times: Array, reach: Array, method: str) -> Array:
     """`values` is [step + 2, pixel]: the series, then the observations before and after it, whose times are `seen`."""
 
-    def latest(held: tuple[Array, Array], step: tuple[Array, Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    def latest(held: Any, step: Any) -> tuple[Any, Any]:
         gap = jnp.isnan(step[0])
         held = jnp.where(gap, held[0], step[0]), jnp.where(gap, held[1], step[1])
         return held, held

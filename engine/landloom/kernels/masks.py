@@ -4,14 +4,18 @@ import math
 
 import numpy as np
 
+from landloom.kernels import buffers
+
 
 def flagged(codes: np.ndarray, classes: tuple[int, ...], bits: int) -> np.ndarray:
     """Where a code is one of `classes` or has one of `bits` set. NaN is neither."""
     if codes.dtype.kind == "f":
         codes = np.nan_to_num(codes, nan=-(2.0**30)).astype(np.int32)
-    found = (codes & bits) != 0 if bits else np.zeros(codes.shape, bool)
+    found = buffers.empty(codes.shape, bool)
+    found[:] = (codes & bits) != 0 if bits else False
+    equal = buffers.empty(codes.shape, bool)
     for code in classes:  # a few comparisons are much faster than a look-up table
-        found |= codes == code
+        found |= np.equal(codes, code, out=equal)
     return found
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from landloom.errors import InputError, unknown
+from landloom.kernels import buffers
 from landloom.models.base import Arrays, Model
 from landloom.models.kinds import rebuild, to_json
 from landloom.models.schema import Layer
@@ -51,7 +52,7 @@ class Runner:
         packed = count < size * (PACKED_BELOW if self.model.jitted else 1)
         chosen = np.flatnonzero(complete) if packed else None
         results = {
-            name: np.empty(
+            name: buffers.empty(
                 (*np.shape(layer.labels)[: bool(layer.dim)], size), np.int32 if layer.classes else np.float32
             )
             for name, layer in self.layers.items()
@@ -76,7 +77,7 @@ class Runner:
 
     def _compiled(self, features: int) -> tuple[int, Callable[[list[np.ndarray]], Arrays]]:
         """Every call has the same shape, so there is one compilation, and a pixel's result is the same anywhere."""
-        from landloom.kernels.runtime import aligned_empty, jax
+        from landloom.kernels.runtime import jax
 
         if not self._weights:
             self._weights = jax.device_put(self.model.weights)
@@ -84,7 +85,7 @@ class Runner:
         strip = int(np.clip(2 ** int(np.log2(max(1, STRIP_NUMBERS / max(self.model.width, vectors)))), 64, 2048))
         strips = int(np.clip(BLOCK_NUMBERS // (features * strip), 1, 32))
         function = _compile(to_json(self.model.description), tuple(self.layers))
-        block = aligned_empty((strips, features, strip), np.float32)
+        block = buffers.empty((strips, features, strip), np.float32)
 
         def run(planes: list[np.ndarray]) -> Arrays:
             size = len(planes[0])

@@ -12,6 +12,7 @@ from cachetools import LRUCache
 from landloom import limits
 from landloom.errors import ReadError
 from landloom.grid import Window
+from landloom.kernels import buffers
 from landloom.read.fetch import Span, failure, fetch
 from landloom.read.files import Image
 from landloom.read.locations import is_local
@@ -96,7 +97,7 @@ def assemble(region: Region, blocks: Sequence[Block]) -> np.ndarray:
         for block in blocks:
             block.decode(wait=wait)
     window, sample = region.window, region.band - 1 if region.image.interleaved else 0
-    pixels = np.empty(window.shape if len(blocks) > 1 else 0, region.image.dtype)
+    pixels = buffers.empty(window.shape if len(blocks) > 1 else (0,), region.image.dtype)
     for block in blocks:
         if not isinstance(block.pixels, np.ndarray):
             raise block.pixels or AssertionError
@@ -106,6 +107,12 @@ def assemble(region: Region, blocks: Sequence[Block]) -> np.ndarray:
             return piece
         pixels[part.within(window)] = piece
     return pixels
+
+
+def release() -> None:
+    """Forget the cached blocks."""
+    with _lock:
+        _kept.cache_clear()
 
 
 @cache

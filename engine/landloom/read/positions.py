@@ -10,6 +10,7 @@ from odc.geo.geobox import GeoBox
 from pyproj import Transformer
 
 from landloom.grid import Window, same_crs
+from landloom.kernels import buffers
 
 STEP = 32  # pixels between the points that are projected exactly
 TOLERANCE_PX = 0.002  # for those between them; GDAL's default is 0.125
@@ -103,6 +104,7 @@ def _interpolate(lattice: np.ndarray) -> np.ndarray:
     """Values at every pixel, from those at every `STEP`th, as (2, rows, columns)."""
     share = np.arange(STEP) / STEP
     rows = (lattice[..., :-1, None] + np.diff(lattice)[..., None] * share).reshape(2, lattice.shape[1], -1)
-    values = np.diff(rows, axis=1)[:, :, None] * share[:, None]
+    values = buffers.empty((2, rows.shape[1] - 1, STEP, rows.shape[2]), float)
+    np.multiply(np.diff(rows, axis=1)[:, :, None], share[:, None], out=values)
     values += rows[:, :-1, None]
     return values.reshape(2, -1, rows.shape[-1])

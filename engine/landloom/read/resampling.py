@@ -11,6 +11,7 @@ from odc.geo.geobox import GeoBox
 
 from landloom.errors import unknown
 from landloom.grid import Window, subgrid
+from landloom.kernels import buffers
 from landloom.read.positions import centres_on, footprint, parallel, scales
 
 METHODS = ("nearest", "bilinear", "average", "mode", "min", "max")
@@ -72,10 +73,11 @@ class Picks:
     def take(self, pixels: np.ndarray, fill: float | None) -> np.ndarray:
         """The window's pixels from those of `source`. They may be the same array."""
         if self.flat is not None:
-            moved = pixels.ravel().take(self.flat, mode="wrap")  # the quickest mode; all indices are in range
+            moved = buffers.empty(self.shape, pixels.dtype)
+            pixels.ravel().take(self.flat, out=moved, mode="wrap")  # the quickest mode; all indices are in range
         elif self.doubled and pixels.dtype.kind == "u" and pixels.itemsize <= 4:
             # 20 m bands on a 10 m grid: multiplying by 0x10001 writes a 16-bit value twice, far faster than a gather.
-            wide = np.empty((len(pixels), 2, pixels.shape[1]), f"u{2 * pixels.itemsize}")
+            wide = buffers.empty((len(pixels), 2, pixels.shape[1]), f"u{2 * pixels.itemsize}")
             np.multiply(pixels, wide.dtype.type(256**pixels.itemsize + 1), out=wide[:, 0])
             wide[:, 1] = wide[:, 0]
             moved = wide.view(pixels.dtype).reshape(self.shape)
@@ -90,26 +92,37 @@ class Picks:
 @lru_cache(maxsize=8)
 def nearest(source: GeoBox, grid: GeoBox, window: Window) -> Picks | None:
     """How to fill a window from its nearest pixels of `source`, or None if they do not meet."""
-    positions = centres_on(source, grid, window)
-    rows, cols = (np.fmin(np.fmax(np.floor(p + _TIE_PX), -1), 2**30).astype(np.intp) for p in positions)
-    inside = [(rows >= 0) & (rows < source.height), (cols >= 0) & (cols < source.width)]
-    if separable := parallel(source, grid):
-        outside = tuple(~mask for mask in inside if not mask.all())
-    else:
-        inside = [inside[0] & inside[1]] * 2
-        outside = () if inside[0].all() else (~inside[0],)
-    if not all(mask.any() for mask in inside):
+    positions = zip(centres_on(source, grid, window), source.shape, strict=True)
+    (rows, top, bottom, above), (cols, left, right, beside) = (_indices(*axis) for axis in positions)
+    outside = tuple(mask for mask in (above, beside) if mask is not None)
+    if len(outside) == 2 and not parallel(source, grid):
+        outside = (outside[0] | outside[1],)
+    if any(mask.all() for mask in outside):
         return None
-    used = [index[mask] if outside else index for index, mask in zip((rows, cols), inside, strict=True)]
-    top, left, bottom, right = (int(extreme(index)) for extreme in (np.min, np.max) for index in used)
     held = Window(top, left, bottom + 1 - top, right + 1 - left)
-    rows, cols = rows.clip(top, bottom) - top, cols.clip(left, right) - left
-    if not separable:
-        return Picks(held, window.shape, outside, flat=rows * held.width + cols)
+    if not parallel(source, grid):
+        flat = np.multiply(rows, held.width, out=buffers.empty(window.shape, np.intp), dtype=np.intp)
+        return Picks(held, window.shape, outside, flat=np.add(flat, cols, out=flat))
     axes = rows.ravel(), cols.ravel()
     doubled = all(len(axis) % 2 == 0 and np.array_equal(axis, np.arange(len(axis)) // 2) for axis in axes)
     kept = [None if not outside and np.array_equal(axis, np.arange(len(axis))) else axis for axis in axes]
     return Picks(held, window.shape, outside, rows=kept[0], cols=kept[1], doubled=doubled)
+
+
+def _indices(positions: np.ndarray, size: int) -> tuple[np.ndarray, int, int, np.ndarray | None]:
+    """Pixels along one axis, counted from the first that is used; that one, the last, and where there is none."""
+    indices = buffers.empty(positions.shape, np.int32)
+    positions += 1 + _TIE_PX  # so that all of the source is positive, where a cast rounds down
+    np.copyto(indices, np.fmin(np.fmax(positions, 0, out=positions), size + 1, out=positions), "unsafe")
+    low, high, outside = int(indices.min()), int(indices.max()), None
+    if low < 1 or high > size:
+        outside = (indices < 1) | (indices > size)
+        low, high = (min(max(end, 1), size) for end in (low, high))
+        if 1 in outside.shape and not outside.all():  # longitudes may wrap, and so jump past the source
+            low, high = int(indices[~outside].min()), int(indices[~outside].max())
+        indices.clip(low, high, out=indices)
+    indices -= low
+    return indices, low - 1, high - 1, outside
 
 
 def _bilinear(planes: np.ndarray, source: GeoBox, held: Window, grid: GeoBox, window: Window) -> np.ndarray:

@@ -13,6 +13,7 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from landloom.assets import Access
+from landloom.kernels import buffers
 from landloom.read.fetch import RemoteFile
 from landloom.read.files import Image, reduced_grid, shared_grid
 from landloom.read.locations import is_local
@@ -45,7 +46,7 @@ class TiffImage(Image):
         if self.general is not None:
             index = int(np.ravel_multi_index((plane, row, col), self.sizes.shape))
             return self.general(bytes(content), index)[0][0].astype(self.dtype, copy=False)
-        pixels = np.empty(shape, self.dtype)
+        pixels = buffers.empty(shape, self.dtype)
         decoded = len(imagecodecs.deflate_decode(content, out=memoryview(pixels).cast("B")))
         if decoded < min(shape[0], self.grid.height - row * shape[0]) * pixels[0].nbytes:
             raise ValueError("a block is too short")

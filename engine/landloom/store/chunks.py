@@ -5,17 +5,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import imagecodecs
 import numpy as np
-from numcodecs import blosc
 
 from landloom.errors import InputError
 from landloom.grid import Window
+from landloom.kernels import buffers
 from landloom.plan import Pixels, Variable
 from landloom.read.locations import is_local
 from landloom.store.folder import RECORD, Folder
 
 # On float32 imagery this is several times faster than Zarr's default zstd, and smaller too.
-_BLOSC = {"cname": "lz4", "clevel": 5, "shuffle": "bitshuffle", "blocksize": 0}
+_BLOSC: dict[str, Any] = {"cname": "lz4", "clevel": 5, "shuffle": "bitshuffle", "blocksize": 0}
+_BLOSC_HEADER = 16
 
 
 def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
@@ -26,8 +28,11 @@ def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
     ]
 
 
-def compress(values: np.ndarray) -> bytes:
-    return blosc.compress(np.ascontiguousarray(values), b"lz4", _BLOSC["clevel"], blosc.BITSHUFFLE)
+def compress(values: np.ndarray) -> Any:
+    """The bytes of a chunk, as a memoryview."""
+    room = buffers.empty((values.nbytes + _BLOSC_HEADER,), np.uint8).data
+    settings = {"compressor": "lz4", "shuffle": "bitshuffle", "typesize": values.itemsize, "numthreads": 1}
+    return imagecodecs.blosc_encode(np.ascontiguousarray(values), _BLOSC["clevel"], out=room, **settings)
 
 
 def stored_dtype(dtype: Any) -> np.dtype:
@@ -84,7 +89,8 @@ class ChunkWriter:
         if blank(plane[::31, ::31]).all() and blank(plane).all():
             return None
         if plane.shape != self.chunk:
-            whole = np.full(self.chunk, fill, dtype)
+            whole = buffers.empty(self.chunk, dtype)
+            whole[plane.shape[0] :], whole[:, plane.shape[1] :] = fill, fill
             whole[: plane.shape[0], : plane.shape[1]] = plane
             plane = whole
         return compress(plane.astype(dtype, copy=False))

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numcodecs import VLenUTF8
 
 from landloom.errors import InputError, redact
 from landloom.plan import Coordinate, Plan, Variable
@@ -122,6 +121,8 @@ def _coordinate(coordinate: Coordinate) -> tuple[Document, bytes]:
         values = values.astype(stored_dtype(values.dtype))
         content, fill = compress(values), np.nan if values.dtype.kind == "f" else 0
     else:
+        from numcodecs import VLenUTF8
+
         values = np.array([redact(str(value)) for value in values.flat], object).reshape(values.shape)
         content, fill = VLenUTF8().encode(values.ravel()), ""
     return array(coordinate.dims, values.shape, values.shape, values.dtype, fill, attrs), content

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import imagecodecs
 import numpy as np
-from numcodecs import blosc
 
 from landloom.errors import InputError
 from landloom.grid import Window
@@ -121,5 +121,5 @@ def _read_entries(folder: Folder, shape: list[int]) -> np.ndarray:
     entries = np.zeros(-(-size // PAGE) * PAGE, "<u8")
     for number, page in enumerate(entries.reshape(-1, PAGE)):
         if (content := folder.get(f"{RECORD}/done/c/{number}")) is not None:
-            page[:] = np.frombuffer(blosc.decompress(content), "<u8")
+            page[:] = np.frombuffer(imagecodecs.blosc_decode(content), "<u8")
     return entries[:size].reshape(shape)

@@ -15,9 +15,11 @@ from dask.utils import format_bytes
 
 from landloom.errors import InputError, LandloomError, redact
 from landloom.grid import Window, tile_counts, tile_window
+from landloom.kernels import buffers
 from landloom.notes import SKIPPED
 from landloom.plan import Plan, digest
 from landloom.progress import progress_bar
+from landloom.read import blocks
 from landloom.read.arrays import as_plan
 from landloom.read.locations import Location, absolute
 from landloom.store import guards, metadata
@@ -96,6 +98,9 @@ def write(
         refused = isinstance(error, PermissionError)
         advice = "Check the keys and their right to write there" if refused else "Run it again to carry on from there"
         raise LandloomError(f"Writing {location} stopped: {str(error).rstrip('.')}. {advice}.") from error
+    finally:
+        blocks.release()
+        buffers.release()
     written.seconds, written.remark = time.monotonic() - start, plan.summary(written.tally)
     if progress:
         print(written)
@@ -184,7 +189,7 @@ class _Job:
     def _order(self) -> Iterator[Index]:
         """Tiles that need the same inputs come close together."""
         rows, cols = tile_counts(self.plan.grid, self.shards or self.plan.tile)
-        if in_slabs(self.plan):
+        if in_slabs(self.plan) or self.plan.step_dim == "year":  # years of features share their normals
             return ((step, row, col) for row, col, step in np.ndindex(rows, cols, self.plan.steps))
         return (
             (step, row, col)
