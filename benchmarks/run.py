@@ -1,0 +1,54 @@
+"""Time landloom beside its fastest peers, checking that the answers agree, and print a table."""
+
+import argparse
+import json
+import os
+import platform
+import tempfile
+from dataclasses import asdict
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+SUITES = ("composites", "methods", "tools", "inference", "training", "water", "export")
+HEADER = "| Case | landloom | Peer | Its time | Ratio | Target | Notes |\n|---|---|---|---|---|---|---|"
+
+
+def row(result):
+    def spent(timing):
+        return f"{timing.seconds:.3g} s" + (f", {timing.peak_mb / 1024:.2f} GB" if timing.peak_mb else "")
+
+    ratio = f"{result.ratio:.1f}×" + (" (missed)" if result.ratio < result.target else "")
+    notes = "; ".join(f"{name} {value}" for name, value in result.notes.items())
+    cells = result.case, spent(result.ours), result.peer, spent(result.theirs), ratio, f"{result.target:g}×", notes
+    return f"| {' | '.join(cells)} |"
+
+
+def main():
+    cli = argparse.ArgumentParser(description=__doc__)
+    cli.add_argument("suites", nargs="*", default=SUITES, help=f"any of {', '.join(SUITES)}; all by default")
+    cli.add_argument(
+        "--work",
+        type=Path,
+        default=Path(tempfile.gettempdir(), "landloom-benchmarks"),
+        help="for inputs, which are kept",
+    )
+    cli.add_argument("--quick", action="store_true", help="tiny inputs, to check that everything runs")
+    cli.add_argument("--json", type=Path, help="also write the results here")
+    args = cli.parse_args()
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    machine = {"python": platform.python_version(), "cores": len(os.sched_getaffinity(0))}
+    machine |= {name: version(name) for name in ("jax", "xarray", "zarr", "odc-stac", "scikit-learn")}
+    print(machine, HEADER, sep="\n\n", flush=True)
+    results = []
+    for suite in args.suites:
+        (work := args.work.resolve() / suite).mkdir(parents=True, exist_ok=True)
+        for result in import_module(suite).cases(work, args.quick):
+            print(row(result), flush=True)
+            results.append({"suite": suite, **asdict(result), "ratio": result.ratio})
+            if args.json:
+                args.json.write_text(json.dumps({"machine": machine, "results": results}, indent=1, default=float))
+
+
+if __name__ == "__main__":
+    main()
