@@ -6,18 +6,33 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
 
 from landloom.errors import InputError
 from landloom.read.locations import Location, filesystem
 
-INK, SOFT, LINE, BLANK, ACCENT = "#1f2a2e", "#566468", "#b9c3c3", "#eceeee", "#16694f"
+INK, SOFT, LINE, BLANK, ACCENT = "#1f2a2e", "#566468", "#b9c3c3", "#dfe3e5", "#16694f"
 COLORS = (ACCENT, "#d55e00", "#0072b2", "#e69f00", "#cc79a7", "#56b4e9", "#332288", "#999999")
 DPI = 150
 MARK = "landloom"
 
+_WIDE_FONTS = (
+    "Noto Sans CJK JP", "Hiragino Sans", "Yu Gothic", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS",
+    "IPAGothic", "WenQuanYi Zen Hei", "Droid Sans Fallback",
+)  # fmt: skip
+
 
 class Picture(Figure):
     """A matplotlib Figure that a notebook shows even if pyplot was never imported."""
+
+    def draw(self, renderer: Any) -> None:
+        """matplotlib's own font has no Chinese, Japanese or Korean, so such names borrow an installed one."""
+        for text in self.findobj(Text):
+            if max(text.get_text(), default="") >= "\u2e80":
+                installed = [name for name in _WIDE_FONTS if name in fontManager.get_font_names()]
+                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *installed])))
+        super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
         return png(self, dpi=100)

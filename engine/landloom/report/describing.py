@@ -59,6 +59,8 @@ def _saved(url: str, options: Options) -> dict[str, Any]:
     web = url.startswith(("http://", "https://"))  # where a folder does not exist in itself
     if not (web or files.exists(path)):
         raise InputError(f"There is nothing at {url}. Check the path.")
+    if url.endswith(".json"):
+        return _catalog(url, options)
     if is_table(url):
         return _table(url, options)
     if not url.partition("?")[0].lower().endswith((".tif", ".tiff", ".nc", ".jp2")):
@@ -68,10 +70,14 @@ def _saved(url: str, options: Options) -> dict[str, Any]:
             return _store(url, record, options)
         if files.exists(f"{path}/catalog.json"):
             return _catalog(f"{url}/catalog.json", options)
-        if url.endswith(".json"):
-            return _catalog(url, options)
         if levels := _levels(files, path):
             return _saved(f"{url}/{levels[0]}", options) | {"kind": "geozarr", "levels": levels}
+        if (
+            not web
+            and files.isdir(path)
+            and not any(files.exists(f"{path}/{mark}") for mark in ("zarr.json", ".zgroup"))
+        ):
+            raise InputError(f"{url} is not a store, a model or an export. Give one of those, or a file in it.")
     return {"kind": "raster", **_raster(plan_raster(url, storage_options=options))}
 
 

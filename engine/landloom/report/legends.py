@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from landloom.errors import InputError
 from landloom.models.schema import Layer
 
 GREENNESS = ("ndvi", "evi", "evi2", "savi", "msavi", "gndvi", "ndre", "nirv", "kndvi")
@@ -33,8 +34,12 @@ def declared_classes(attrs: Mapping[str, Any], codes: Iterable[int] = ()) -> lis
     ]
 
 
-def stretch(values: np.ndarray) -> tuple[float, float]:
-    """The range that holds all but the outermost 2% at each end."""
+def stretch(values: np.ndarray, limits: tuple[float, float] | None = None) -> tuple[float, float]:
+    """The user's limits, or else the range that holds all but the outermost 2% at each end."""
+    if limits is not None:
+        if np.shape(limits) != (2,) or not limits[0] < limits[1]:
+            raise InputError(f"limits={limits!r} must be two different numbers, the lower first.")
+        return limits
     known = values[np.isfinite(values)]
     if not known.size:
         return 0.0, 1.0
@@ -63,7 +68,7 @@ def is_true_colour(bands: Sequence[str]) -> bool:
 def blend(values: np.ndarray, bands: Sequence[str], limits: tuple[float, float] | None) -> np.ndarray:
     """`[3, row, column]` as RGBA bytes, clear where missing. True colour shares one stretch, to keep its hues."""
     natural = is_true_colour(bands)
-    shared = limits or (natural and (0.0, stretch(values)[1]))
-    low, high = np.array([shared or stretch(band) for band in values], np.float32).T[..., None, None]
+    shared = (0.0, max(stretch(values)[1], 1e-9)) if natural and limits is None else limits
+    low, high = np.array([stretch(band, shared) for band in values], np.float32).T[..., None, None]
     shades = np.nan_to_num((values - low) / (high - low)).clip(0, 1) ** (0.7 if natural else 1)
     return np.rint(255 * np.stack([*shades, np.isfinite(values).all(axis=0)], axis=-1)).astype(np.uint8)

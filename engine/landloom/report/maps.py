@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgba_array
 from matplotlib.figure import Figure
@@ -225,7 +226,9 @@ def _legend(owner: Any, key: Sequence[Class], **place: Any) -> None:
 
 
 def scale_for(plan: Plan, name: str, values: np.ndarray, cmap: Any, limits: Limits) -> dict[str, Any]:
-    low, high = limits or legends.stretch(values)
+    if isinstance(cmap, str) and cmap not in colormaps:
+        raise unknown("colour map", cmap, colormaps)
+    low, high = legends.stretch(values, limits)
     return {"cmap": cmap or legends.colormap(name, plan.variables[name].attrs), "vmin": low, "vmax": high}
 
 

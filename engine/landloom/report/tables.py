@@ -32,7 +32,7 @@ def lay_out(table: Any, formats: Mapping[Any, Format] | Format | None = None, bo
         values = [None if pd.isna(value) is True else value for value in column]
         chosen = formats.get(name) if isinstance(formats, Mapping) else formats
         columns.append(column_text(values, chosen, years=str(name).lower() == "year"))
-        numeric.append(all(text[:1] in "0123456789+−-–" for text in columns[-1]))
+        numeric.append(all(text[:1] in "0123456789+−-–" and len(text) < 32 for text in columns[-1]))
     stressed = [label in bold for label in frame.index]
     rows = list(zip(stressed, zip(*columns, strict=True), strict=False))
     return Table([_label(name) for name in header], numeric, len(levels), rows)

@@ -1,0 +1,70 @@
+"""Zarr to Cloud-Optimised GeoTIFFs, whole process, beside rioxarray with the same compression and overviews.
+
+The rasters are synthetic: smooth fields with noise, and a fifth of the area missing.
+"""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import rasterio
+import xarray as xr
+from harness import LANDLOOM, PEERS, Result, time_process
+from odc.geo.geobox import GeoBox
+from odc.geo.xr import xr_coords
+
+import landloom as ll
+
+TILE = 1024
+CASES = {"6 months of NDVI": (6, 4096, False), "one map of values": (1, 8192, False), "one class map": (1, 8192, True)}
+
+
+def make_tile(block_id):
+    rng = np.random.default_rng(block_id)
+    smooth = rng.random((TILE // 32, TILE // 32), np.float32).repeat(32, 0).repeat(32, 1)
+    return np.where(smooth < 0.2, np.nan, smooth + 0.03 * rng.standard_normal(smooth.shape, np.float32))[None]
+
+
+def make_store(path, months, size, classes):
+    chunks = da.core.normalize_chunks((1, TILE, TILE), (months, size, size))
+    values, attrs = da.map_blocks(make_tile, chunks=chunks, meta=np.empty((0, 0, 0), np.float32)), {}
+    if classes:
+        values = da.where(da.isnan(values), 255, (values * 8).clip(0, 7)).astype(np.uint8)
+        attrs = {"flag_values": list(range(8)), "flag_meanings": "a b c d e f g h", "nodata": 255}
+    grid = GeoBox.from_bbox(
+        (400_000, 4_200_000, 400_000 + 10 * size, 4_200_000 + 10 * size), "EPSG:32654", resolution=10
+    )
+    coords = {"time": pd.date_range("2023-01", periods=months, freq="MS"), **xr_coords(grid)}
+    cube = xr.Dataset({"layer": (("time", "y", "x"), values, attrs)}, coords, {"period": "month"})
+    ll.write(cube, path, overwrite=True, progress=False)
+
+
+def check_same(ours, theirs):
+    names = sorted(path.name for path in ours.glob("*.tif"))
+    assert names and names == sorted(path.name for path in theirs.glob("*.tif"))
+    for name in names:
+        with rasterio.open(ours / name) as one, rasterio.open(theirs / name) as other:
+            assert (one.crs, one.transform, one.overviews(1)) == (other.crs, other.transform, other.overviews(1))
+            assert np.array_equal(one.read(), other.read(), equal_nan=True)
+
+
+def cases(work: Path, quick: bool) -> Iterator[Result]:
+    store, ours, theirs = (work / f"export-{name}" for name in ("store.zarr", "ours", "theirs"))
+    for name, (months, size, classes) in CASES.items():
+        size = TILE if quick else size
+        make_store(store, months, size, classes)
+        commands = {ours: [*LANDLOOM, "export"], theirs: [sys.executable, PEERS / "export.py"]}
+        timings = [
+            time_process([*command, store, out], before=lambda out=out: shutil.rmtree(out, ignore_errors=True))
+            for out, command in commands.items()
+        ]
+        check_same(ours, theirs)
+        sizes = [sum(path.stat().st_size for path in out.glob("*.tif")) for out in commands]
+        notes = {"size of our files over theirs": round(sizes[0] / sizes[1], 3)}
+        yield Result(f"COG export: {name}, {size}²", timings[0], "rioxarray", timings[1], 1.0, notes)
+    for folder in (store, ours, theirs):
+        shutil.rmtree(folder)
