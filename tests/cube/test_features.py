@@ -163,6 +163,12 @@ def test_normals_and_anomalies_agree_with_xarray():
     )
 
 
+def test_the_anomalies_of_every_year_share_one_reading_of_the_normals():
+    source = watched(cube("2015-01", t=noise(60, 2, 2)))
+    ll.features(source, anomalies=["t"]).compute(scheduler="synchronous")
+    assert len(source.runs) == 2 * 60
+
+
 def test_a_model_of_anomalies_refuses_a_cube_without_its_baseline():
     source = cube("2018-01", t=noise(36, 2, 2))
     settings = plan_features(source, anomalies=["t"]).attrs["features"]

@@ -248,6 +248,13 @@ def test_geotiffs_from_0_to_360_and_south_up(tmp_path):
     assert_array_equal(opened.a, np.roll(values[::-1], 2, 1))
 
 
+def test_a_mask_band_hides_pixels(tmp_path):
+    path = tif(tmp_path / "a.tif", np.full((2, 2), 7, "uint8"))
+    with rasterio.open(path, "r+") as file:
+        file.write_mask(np.eye(2, dtype=bool))
+    assert_array_equal(ll.open(path).a, [[7, np.nan], [np.nan, 7]])
+
+
 def test_a_file_with_no_crs_can_be_given_one(tmp_path):
     path = tif(tmp_path / "a.tif", values := noise(3, 4), crs=None)
     assert "spatial_ref" not in ll.open(path).coords

@@ -178,8 +178,10 @@ def align(
             attrs = {key: value for key, value in variable.attrs.items() if key != "source_dtype" or not blends}
             variables[name] = Variable(variable.dims, attrs=attrs)
     coords = {name: c for name, c in plan.coords.items() if not {"y", "x"} & set(c.dims)}
-    changed = {"grid": grid if moved else plan.grid, "variables": variables, "coords": coords, "separable": False}
-    return AlignedPlan(**derived_fields(plan) | changed, source=plan, rules=rules), judged
+    derived = derived_fields(
+        plan, grid=grid if moved else plan.grid, variables=variables, coords=coords, separable=False
+    )
+    return AlignedPlan(**derived, source=plan, rules=rules), judged
 
 
 def _default_method(plan: Plan, layer: str, grid: GeoBox) -> str:

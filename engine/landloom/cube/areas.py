@@ -12,20 +12,24 @@ _KNOT_METRES = 5000  # a projection's scale is computed this far apart, and inte
 def cell_areas(grid: GeoBox, window: Window) -> np.ndarray:
     """Square metres of each pixel, float64 [row, column] and read-only. With no CRS, the grid's own units squared."""
     t = grid.affine
-    if grid.crs is None:
+    if grid.crs is None or grid.crs.proj.geodetic_crs is None:
         return np.broadcast_to(abs(t.determinant), window.shape)
     crs = grid.crs.proj
     if crs.is_geographic:
         edges = np.radians(np.clip(t.f + t.e * np.arange(window.row, window.row + window.height + 1), -90, 90))
-        bands = np.abs(np.diff(_area_from_equator(edges, crs.get_geod()))) * np.radians(abs(t.a))
+        bands = np.abs(np.diff(_area_from_equator(edges, _ellipsoid(crs)))) * np.radians(abs(t.a))
         return np.broadcast_to(bands[:, None], window.shape)
     metres = crs.axis_info[0].unit_conversion_factor
     # The knots lie on the grid's own lattice, so that no area depends on the window.
     spacing = int(np.clip(_KNOT_METRES / (abs(t.a) * metres), 1, 256))
     (rows, down), (cols, across) = _knots(window.row, window.height, spacing), _knots(window.col, window.width, spacing)
-    x, y = t * np.meshgrid(cols + 0.5, rows + 0.5)
+    x, y = np.meshgrid(t.c + t.a * (cols + 0.5), t.f + t.e * (rows + 0.5))
     areas = abs(t.determinant) * _stretch(crs, x, y, min(abs(t.a), 100 / metres))
     return _interpolate(_interpolate(areas.T, across).T, down)
+
+
+def _ellipsoid(crs: pyproj.CRS) -> pyproj.Geod:
+    return crs.get_geod() or pyproj.Geod(ellps="WGS84")
 
 
 def _area_from_equator(latitudes: np.ndarray, ellipsoid: pyproj.Geod) -> np.ndarray:
@@ -39,7 +43,7 @@ def _area_from_equator(latitudes: np.ndarray, ellipsoid: pyproj.Geod) -> np.ndar
 def _stretch(crs: pyproj.CRS, x: np.ndarray, y: np.ndarray, side: float) -> np.ndarray:
     """Square metres on the ground for each square unit of the map. Off the globe, the nominal ones."""
     to_degrees = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
-    ellipsoid, sides = crs.get_geod(), []
+    ellipsoid, sides = _ellipsoid(crs), []
     for dx, dy in ((side / 2, 0), (0, side / 2)):
         lon, lat = np.radians([to_degrees.transform(x + way * dx, y + way * dy) for way in (-1, 1)]).swapaxes(0, 1)
         with np.errstate(invalid="ignore"):

@@ -1,9 +1,8 @@
-"""Layers that features can be made from besides the rasters' own: neighbourhood means, normals and coordinates."""
+"""Layers that features can be made from besides the rasters' own: neighbourhood means and coordinates."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from landloom.cube.subsets import derived_fields
 from landloom.errors import InputError
 from landloom.grid import Window, centres
 from landloom.kernels.neighbourhoods import box_mean, to_decibels, to_power
-from landloom.plan import Coordinate, Cost, Pixels, Plan, Task, Variable, derived_fingerprint, digest
+from landloom.plan import Cost, Pixels, Plan, Task, Variable, derived_fingerprint, digest
 from landloom.read.conventions import as_float
 from landloom.read.series import SeriesPlan, SeriesTask, series_task
 
@@ -67,7 +66,7 @@ def with_neighbourhoods(plan: Plan, sizes: Mapping[str, Sequence[int]]) -> Plan:
         decibels = layer in sizes and is_decibels(plan, layer)
         boxes |= {f"{layer}_mean{size}": Box(layer, variable, size, decibels) for size in sizes.get(layer, ())}
     variables = {name: Variable(box.variable.dims, attrs=box.variable.attrs) for name, box in boxes.items()}
-    return NeighbourhoodPlan(**derived_fields(plan) | {"variables": variables}, source=plan, boxes=boxes)
+    return NeighbourhoodPlan(**derived_fields(plan, variables=variables), source=plan, boxes=boxes)
 
 
 def _box_means(task: SeriesTask, boxes: dict[str, Box], held: Window, window: Window) -> list[Pixels]:
@@ -88,56 +87,6 @@ def _box_mean(pixels: np.ndarray, box: Box, held: Window, window: Window) -> np.
         padded[(..., *inside.within(wanted))] = values
         values = padded
     return to_decibels(box_mean(to_power(values), box.size)) if box.decibels else box_mean(values, box.size)
-
-
-@dataclass(eq=False, kw_only=True)
-class NormalsPlan(SeriesPlan):
-    """Each step is the mean of the valid values at a group of the source's steps."""
-
-    source: Plan
-    groups: list[list[int]]
-
-    def series_task(self, steps: Sequence[int], window: Window, names: Sequence[str]) -> SeriesTask:
-        places = {member: place for place, step in enumerate(steps) for member in self.groups[step]}
-        # A dozen steps at a time bounds the memory, and is how climate archives are chunked.
-        batches = [list(batch) for _, batch in groupby(sorted(places), key=lambda member: member // 12)]
-        reads = [([places[m] for m in batch], series_task(self.source, batch, window, names)) for batch in batches]
-        shapes = {name: (len(steps), *self.depth(name), *window.shape) for name in names}
-        return partial(_normals, reads, {name: self.source.variables[name] for name in names}, shapes)
-
-    def fingerprint(self, step: int, window: Window) -> str | None:
-        return derived_fingerprint("normal", [self.source.fingerprint(member, window) for member in self.groups[step]])
-
-    def cost(self, step: int, window: Window) -> Cost:
-        costs = [self.source.cost(member, window) for member in self.groups[step]]
-        return Cost(sum(cost.read_bytes for cost in costs), 4 * self.pixel_bytes * window.size)
-
-
-def plan_normals(plan: Plan, groups: list[list[int]]) -> Plan:
-    dim = str(plan.step_dim)
-    variables = {name: Variable(v.dims, attrs=v.attrs) for name, v in plan.variables.items() if plan.stepped(name)}
-    coords = plan.coords | {dim: Coordinate((dim,), np.arange(len(groups)))}
-    return NormalsPlan(
-        grid=plan.grid, variables=variables, coords=coords, step_dim=dim, remote=plan.remote, source=plan, groups=groups
-    )
-
-
-def _normals(
-    reads: list[tuple[list[int], SeriesTask]], variables: dict[str, Variable], shapes: dict[str, tuple[int, ...]]
-) -> list[Pixels]:
-    sums = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-    counts = {name: np.zeros(shape, np.uint16) for name, shape in shapes.items()}
-    for places, task in reads:
-        for place, pixels in zip(places, task(), strict=True):
-            for name, variable in variables.items():
-                values = as_float(pixels[name], variable)
-                valid = np.isfinite(values)
-                sums[name][place] += values if valid.all() else np.where(valid, values, 0)
-                counts[name][place] += valid
-    with np.errstate(invalid="ignore"):
-        for name in sums:
-            sums[name] /= counts[name]
-    return [dict(zip(sums, step, strict=True)) for step in zip(*sums.values(), strict=True)]
 
 
 @dataclass(eq=False, kw_only=True)

@@ -20,8 +20,6 @@ from landloom.plan import Cost, Pixels, Plan, Task, Variable, derived_fingerprin
 if TYPE_CHECKING:
     import xarray as xr
 
-PICKED_PLANES = 2**24  # pixels read at once for a task that keeps only a few of them
-
 
 def features(
     *rasters: Any,
@@ -71,16 +69,17 @@ class FeaturePlan(Plan):
         recipes = self._recipes(step, names)
         spans = spans_of(recipes.values())
         # Planes that become the result cost nothing extra. Any others must fit the budget, in bands if need be.
-        extra = self._planes(spans) - len(names)
+        planes = self._planes(spans)
+        extra = planes - len(names)
         bands = list(window.bands(limits.task_memory() // (4 * extra))) if extra > 0 else [window]
-        tasks = [partial(follow, recipes, spans, batches_of(self.sources, spans, b, None), b, None) for b in bands]
+        tasks = [partial(follow, recipes, spans, batches_of(self.sources, spans, b, planes), b, None) for b in bands]
         return tasks[0] if len(bands) == 1 else partial(_in_bands, list(zip(bands, tasks, strict=True)), window)
 
     def pick_task(self, step: int, window: Window, names: Sequence[str], picks: Picks) -> Task:
         """The task for some pixels of a window, whose result has one value of each feature for each."""
         recipes = self._recipes(step, names)
         spans = spans_of(recipes.values())
-        most = max(1, min(PICKED_PLANES, limits.task_memory() // 8) // window.size)
+        most = max(1, limits.task_memory() // (16 * window.size))
         return partial(follow, recipes, spans, batches_of(self.sources, spans, window, most), window, picks)
 
     def fingerprint(self, step: int, window: Window) -> str | None:

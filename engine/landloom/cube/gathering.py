@@ -13,7 +13,8 @@ from landloom.cube import targets
 from landloom.cube.aligning import align
 from landloom.cube.choices import Choices, by_layer
 from landloom.cube.columns import Columns, Feature, Rows, Series, series_in
-from landloom.cube.derived import PLACES, plan_normals, plan_places, with_neighbourhoods
+from landloom.cube.derived import PLACES, plan_places, with_neighbourhoods
+from landloom.cube.normals import plan_normals
 from landloom.cube.opening import plan_any
 from landloom.cube.subsets import keep_variables, renamed
 from landloom.cube.timelines import Timeline, natural_year_start, timeline_of
@@ -163,7 +164,9 @@ def _over_time(found: Gathered, plan: Plan, pending: Choices) -> list[Series]:
     if anomalies:  # a model must meet departures from the same years that it learnt from
         found.choices.setdefault("baseline", [int(line.years(1).min()), int(line.years(1).max())])
     cycle, groups = line.pooled(found.choices.get("baseline"))
-    usual = {one.name: one for one in _add_source(found, plan_normals(plan, groups), cycle, pending)}
+    usual = {
+        one.name: one for one in _add_source(found, plan_normals(plan, groups, shared=bool(anomalies)), cycle, pending)
+    }
     if pooling:
         return [usual.get(one.name, one) for one in series]
     return [

@@ -47,7 +47,8 @@ class Quota:
         self, jobs: Iterable[Callable[[], tuple[pd.DataFrame, Any]]], remote: bool
     ) -> tuple[pd.DataFrame, list]:
         """The thinned pixels of all jobs, in a fixed order, and what else each job returned."""
-        parts, extras, held = [], [], 0
+        parts: list[pd.DataFrame] = []
+        extras, held = [], 0
         with closing(run(enumerate(jobs), remote=remote)) as results:
             for _, (pixels, extra) in results:
                 parts, held = [*parts, pixels], held + len(pixels)
@@ -132,7 +133,9 @@ def in_raster(
     if quota.per_stratum and not classes:
         raise InputError("per_class needs a raster of classes, and this one holds values. Use n= instead.")
     timing = {key: value for key, value in plan.attrs["features"].items() if key in ("time", "year_start")}
-    moved = {} if same_grid(source.grid, plan.grid) else {"like": plan.grid, "resampling": "mode" if classes else None}
+    moved: dict[str, Any] = (
+        {} if same_grid(source.grid, plan.grid) else {"like": plan.grid, "resampling": "mode" if classes else None}
+    )
     labels = plan_features(source, **moved, **timing)
     names, whole = list(labels.variables), Window.whole(plan.grid)
 
@@ -218,4 +221,4 @@ def _fields(planes: list[np.ndarray], held: Window, row: np.ndarray, col: np.nda
         extreme.at(into, every, places)
     patch = every[(row - held.row) * held.width + col - held.col]
     square = (row // (FIELD // 2) * whole.width + col // (FIELD // 2)) + whole.size
-    return np.where(((high - low[:2]) < FIELD).all(0)[patch], low[2][patch], square)
+    return np.where((high - low[:2]).max(0)[patch] < FIELD, low[2][patch], square)

@@ -109,7 +109,10 @@ def _plan(url: str, options: Options, unfinished: bool) -> Plan:
     suffix = path.suffix.lower()
     if os.path.isdir(url) if is_local(url) else suffix not in (*NETCDF_SUFFIXES, *IMAGE_SUFFIXES):
         reader = ChunkReader(url, options)
-        if listing := list_store(reader):
+        listing = list_store(reader)
+        if listing and not listing.members and (finest := _finest_level(listing)):
+            return _plan(f"{url}/{finest}", options, unfinished)
+        if listing:
             return _plan_store(reader, listing, _record(url, options, unfinished))
         if is_local(url) or suffix == ".zarr":
             raise InputError(f"There is no Zarr store at {url}. Give a store, or a raster file such as a GeoTIFF.")
@@ -126,6 +129,14 @@ def _plan(url: str, options: Options, unfinished: bool) -> Plan:
         if not is_local(url):
             raise
         raise InputError(f"{error} Give a GeoTIFF, NetCDF or Zarr raster.") from None
+
+
+def _finest_level(listing: Listing) -> str | None:
+    """The group that holds the full resolution of a GeoZarr pyramid."""
+    match listing.attrs.get("multiscales"):
+        case {"layout": [{"asset": str(name)}, *_]} if re.fullmatch(r"\w+(/\w+)*", name):
+            return name
+    return None
 
 
 def _record(url: str, options: Options, unfinished: bool) -> Record | None:
@@ -145,6 +156,7 @@ def _plan_store(reader: ChunkReader, listing: Listing, record: Record | None) ->
         return plan
     from landloom.read.netcdf import plan_file
 
+    stamp: str | None
     if record is not None:
         stamp = digest(record.done, record.about)
     else:

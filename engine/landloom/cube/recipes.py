@@ -90,7 +90,7 @@ def _span(layer: Layer, times: list[int]) -> Span:
 
 def steps_of(spans: Mapping[Layer, Span], *, margins: bool) -> dict[tuple[int, str], set[int]]:
     """The steps to read, by source and variable."""
-    steps = defaultdict(set)
+    steps: dict[tuple[int, str], set[int]] = defaultdict(set)
     for layer, span in spans.items():
         steps[layer.source, layer.name] |= set(span.core.values())
         steps[layer.source, layer.name] |= {step for _, step in span.before + span.after if margins}
@@ -106,34 +106,37 @@ class Batch(NamedTuple):
     task: SeriesTask
 
 
-def batches_of(sources: Sequence[Plan], spans: Mapping[Layer, Span], window: Window, most: int | None) -> list[Batch]:
+def batches_of(sources: Sequence[Plan], spans: Mapping[Layer, Span], window: Window, most: int) -> list[Batch]:
     """The reads behind some spans. Each step of a source that computes its variables together is in one batch.
 
-    `most` limits the planes of a batch, where they will not all be kept.
+    `most` limits the planes of a batch.
     """
     core, every = steps_of(spans, margins=False), steps_of(spans, margins=True)
-    sure = {
-        (source, None if not sources[source].separable else name, step)
-        for (source, name), steps in core.items()
-        for step in steps
-    }
+
+    def unit(source: int, name: str, step: int) -> tuple[int, str | None, int]:
+        return source, name if sources[source].separable else None, step
+
+    needed = {unit(source, name, step) for (source, name), steps in core.items() for step in steps}
     names_at = defaultdict(list)
     for (source, name), steps in every.items():
         for step in steps:
-            names_at[source, step, (source, name if sources[source].separable else None, step) in sure].append(name)
-    together = defaultdict(list)
-    for (source, step, certain), names in sorted(names_at.items()):
-        together[source, tuple(names), None if certain else step].append(step)
-    batches = []
-    for (source, group, _), run in together.items():
-        plan = sources[source]
-        width = len(group) if most is None or not plan.separable else max(1, most // len(run))
-        length = len(run) if most is None else max(1, most // min(width, len(group)))
-        for names in _split(list(group), width):
-            batches += [
-                Batch(source, part, names, series_task(plan, part, window, names)) for part in _split(run, length)
-            ]
-    return batches
+            names_at[source, step, unit(source, name, step) in needed].append(name)
+    steps_with = defaultdict(list)
+    for (source, step, certain), names in sorted(names_at.items()):  # a step of a margin is a batch of its own
+        steps_with[source, tuple(names), None if certain else step].append(step)
+    return [
+        batch
+        for (source, names, _), steps in steps_with.items()
+        for batch in _batches(sources[source], source, steps, list(names), window, most)
+    ]
+
+
+def _batches(plan: Plan, source: int, steps: list[int], names: list[str], window: Window, most: int) -> Iterator[Batch]:
+    # From a disk, variables come one at a time, so that each reuses the memory of the last. From a server, at once.
+    width = len(names) if not plan.separable else max(1, most // len(steps)) if plan.remote else 1
+    for some_names in _split(names, width):
+        for some_steps in _split(steps, max(1, most // len(some_names))):
+            yield Batch(source, some_steps, some_names, series_task(plan, some_steps, window, some_names))
 
 
 def _split(items: list, size: int) -> list[list]:

@@ -17,7 +17,7 @@ from landloom.cube.featuring import FeaturePlan, plan_features
 from landloom.cube.labels import MOST_PIXELS, Quota, in_raster, under_shapes
 from landloom.cube.opening import plan_any, stem_of
 from landloom.errors import InputError, unknown
-from landloom.grid import Window
+from landloom.grid import Window, centres
 from landloom.progress import progress_bar
 from landloom.read.tables import is_table
 
@@ -208,11 +208,15 @@ def _reads(plan: FeaturePlan, steps: np.ndarray, rows: np.ndarray, cols: np.ndar
 
 def _table(plan: FeaturePlan, pixels: pd.DataFrame, values: np.ndarray, about: dict[str, Any]) -> gpd.GeoDataFrame:
     pixels = pixels.reset_index(drop=True)
-    x, y = plan.grid.affine * (pixels._col.to_numpy() + 0.5, pixels._row.to_numpy() + 0.5)
+    axes = centres(plan.grid)
+    x, y = axes["x"][pixels._col], axes["y"][pixels._row]
     if "_x" in pixels:  # points stay where they were
         x, y = np.where(pixels._x.isna(), x, pixels._x), np.where(pixels._y.isna(), y, pixels._y)
     if plan.step_dim is not None:
-        pixels[plan.step_dim] = plan.coords[plan.step_dim].values[pixels._step]
+        dim, when = plan.step_dim, plan.coords[plan.step_dim].values[pixels._step]
+        if dim in pixels and not pixels[dim].eq(when).all():
+            pixels = pixels.rename(columns={dim: f"label_{dim}"})
+        pixels[dim] = when
     own = pixels.drop(columns=["_step", "_row", "_col", "_x", "_y", "_stratum"], errors="ignore")
     for name in plan.variables.keys() & set(own):
         raise InputError(f"The labels and the features both have {name!r}. Rename one of them.")

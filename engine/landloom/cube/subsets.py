@@ -62,12 +62,12 @@ def renamed(plan: Plan, names: Mapping[str, str]) -> Plan:
     if len(old_names) < len(plan.variables):
         raise InputError(f"rename={dict(names)} gives two layers one name. Give each its own.")
     variables = {new: plan.variables[old] for new, old in old_names.items()}
-    return RenamedPlan(**derived_fields(plan) | {"variables": variables}, source=plan, old_names=old_names)
+    return RenamedPlan(**derived_fields(plan, variables=variables), source=plan, old_names=old_names)
 
 
-def derived_fields(plan: Plan) -> dict[str, Any]:
-    """The fields that a plan made from this one starts with."""
-    return {field.name: getattr(plan, field.name) for field in fields(Plan) if field.name != "spans"}
+def derived_fields(plan: Plan, **changed: Any) -> dict[str, Any]:
+    """The fields of a plan that is made from this one."""
+    return {field.name: getattr(plan, field.name) for field in fields(Plan) if field.name != "spans"} | changed
 
 
 def keep_variables(plan: Plan, names: Sequence[str]) -> None:
@@ -92,8 +92,8 @@ def subset(plan: Plan, bbox: Sequence[float] | None, time: str | None) -> Plan:
         for axis, dim in enumerate(coordinate.dims):
             values = values[(*[slice(None)] * axis, index.get(dim, slice(None)))]
         coords[name] = coordinate._replace(values=values)
-    changed = {"grid": subgrid(plan.grid, kept), "coords": coords}
-    return SubsetPlan(**derived_fields(plan) | changed, whole=plan, kept_steps=steps, kept=kept)
+    derived = derived_fields(plan, grid=subgrid(plan.grid, kept), coords=coords)
+    return SubsetPlan(**derived, whole=plan, kept_steps=steps, kept=kept)
 
 
 def _box_window(plan: Plan, bbox: Sequence[float]) -> Window:
@@ -105,7 +105,7 @@ def _box_window(plan: Plan, bbox: Sequence[float]) -> Window:
     if len(bbox) != 4 or not bbox[1] < bbox[3]:
         raise InputError(f"bbox={tuple(bbox)} is not a box. Give west, south, east and north in degrees.")
     to_grid = pyproj.Transformer.from_crs("EPSG:4326", grid.crs.proj, always_xy=True)
-    left, bottom, right, top = to_grid.transform_bounds(*bbox)
+    left, bottom, right, top = to_grid.transform_bounds(bbox[0], bbox[1], bbox[2], bbox[3])
     if left > right:
         raise InputError(f"bbox={tuple(bbox)} crosses the edge of the raster at 180°. Open each side on its own.")
     (west, north), (east, south) = (np.round(~grid.affine * corner, 6) for corner in ((left, top), (right, bottom)))

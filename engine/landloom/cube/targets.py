@@ -69,7 +69,7 @@ def _moved(grid: GeoBox, plans: Sequence[Plan]) -> GeoBox:
     if grid.crs.proj.utm_zone and zones and grid.crs not in zones:
         grid = GeoBox(grid.shape, grid.affine, zones[0])
     smallest = min((plan.grid for plan in plans), key=lambda other: other.geographic_extent.area)
-    box = smallest.footprint(grid.crs).boundingbox
+    box = smallest.footprint(str(grid.crs)).boundingbox
     (left, top), (right, bottom) = ~grid.affine * (box.left, box.top), ~grid.affine * (box.right, box.bottom)
     row, col = math.floor(top + ROUNDING_PX), math.floor(left + ROUNDING_PX)
     return subgrid(grid, Window(row, col, math.ceil(bottom - ROUNDING_PX) - row, math.ceil(right - ROUNDING_PX) - col))

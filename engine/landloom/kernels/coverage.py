@@ -55,7 +55,7 @@ def cover(points: np.ndarray, ring: np.ndarray, polygon: np.ndarray, hole: np.nd
     order = np.argsort(cells, kind="stable")
     first = np.flatnonzero(np.diff(cells[order], prepend=-1))
     if not len(first):
-        return Runs(*np.empty((3, 0), np.int64), np.empty(0))
+        return Runs(first, first, first, np.empty(0))
     cells, drop, own = cells[order[first]], np.add.reduceat(drop[order], first), np.add.reduceat(own[order], first)
     return _runs(cells, drop, own, height, width)
 

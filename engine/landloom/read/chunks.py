@@ -1,6 +1,7 @@
 """Windows of Zarr arrays, decoded straight into their results. Unusual codecs and shards are left to zarr-python."""
 
 import base64
+import math
 import os
 import struct
 import threading
@@ -41,6 +42,7 @@ class ZarrArray:
 
     @classmethod
     def from_document(cls, name: str, document: Mapping[str, Any]) -> Self:
+        prefix: tuple[str, ...]
         if document["zarr_format"] == 2:
             chunks, stated, prefix = document["chunks"], document["dtype"], ()
             separator = document.get("dimension_separator") or "."
@@ -106,7 +108,7 @@ class ChunkReader:
         """The stored values under each index. Where no chunk exists, the result is its fill value, broadcast."""
         direct = [(n, array, index) for n, (array, index) in enumerate(requests) if array.codec is not None]
         pieces = [_Piece(n, *piece) for n, array, index in direct for piece in array.pieces(index)]
-        largest = max((np.prod(a.chunks) * np.dtype(a.dtype).itemsize for _, a, _ in direct), default=1)
+        largest = max((math.prod(a.chunks) * np.dtype(a.dtype).itemsize for _, a, _ in direct), default=1)
         results: dict[int, np.ndarray] = {}
         absent = []
         for piece, content in zip(pieces, self.fetch([p.key for p in pieces], FETCH_BYTES // largest), strict=True):
@@ -116,8 +118,9 @@ class ChunkReader:
                 continue
             if piece.request not in results:
                 results[piece.request] = np.empty(_shape(index), array.dtype)
+            place: Any = (*piece.place, ...)  # which gives a view even of a scalar
             try:
-                _decode(array, content, piece.part, results[piece.request][(*piece.place, ...)])
+                _decode(array, content, piece.part, results[piece.request][place])
             except (RuntimeError, ValueError) as error:
                 raise ReadError(f"The chunk {self.url}/{piece.key} is damaged ({error}). Write it again.") from None
         for piece in absent:
@@ -134,7 +137,7 @@ class ChunkReader:
             return
         fs, root = filesystem(self.url, self.options)
         root, mark, query = root.partition("?")
-        paths, at_once = [f"{root.rstrip('/')}/{key}{mark}{query}" for key in keys], min(max(int(at_once), 1), 64)
+        paths, at_once = [f"{root.rstrip('/')}/{key}{mark}{query}" for key in keys], min(max(at_once, 1), 64)
         for start in range(0, len(paths), at_once):
             batch = paths[start : start + at_once]
             contents = fs.cat_ranges(batch, [None] * len(batch), [None] * len(batch), on_error="return")
@@ -185,7 +188,7 @@ def _read_file(path: str) -> np.ndarray | None:
     try:
         with open(path, "rb") as file:
             content = _scratch("stored", os.fstat(file.fileno()).st_size)
-            return content[: file.readinto(content)]
+            return content[: file.readinto(content.data)]
     except FileNotFoundError:
         return None
 
@@ -198,7 +201,7 @@ def _decode(array: ZarrArray, content: Any, part: Index, target: np.ndarray) -> 
     if array.codec == "blosc" and (len(content) < 16 or struct.unpack_from("<I", content, 12)[0] > len(content)):
         raise ValueError("it is cut short")  # Blosc trusts its header, and would read past the end
     in_place = target.shape == array.chunks and target.flags.c_contiguous
-    size = int(np.prod(array.chunks)) * target.itemsize
+    size = math.prod(array.chunks) * target.itemsize
     chunk = target.reshape(-1).view(np.uint8) if in_place else _scratch("decoded", size)
     if len(_DECODERS[array.codec](content, chunk)) != size:
         raise ValueError("it has the wrong size")

@@ -77,8 +77,8 @@ def find_transform(mapping: Attrs | None, others: Iterable[Attrs]) -> Affine | N
 
 def regular_grid(y: np.ndarray, x: np.ndarray, crs: Any, stated: Affine | None = None) -> GeoBox | None:
     """The grid with these pixel centres, or None if they are not evenly spaced."""
-    across = _spacing(x, stated and (stated.c, stated.a))
-    down = _spacing(y, stated and (stated.f, -abs(stated.e)))
+    across = _spacing(x, (stated.c, stated.a) if stated else None)
+    down = _spacing(y, (stated.f, -abs(stated.e)) if stated else None)
     if across is None or down is None:
         return None
     return GeoBox((len(y), len(x)), Affine(across[1], 0, across[0], 0, down[1], down[0]), crs)

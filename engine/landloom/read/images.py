@@ -1,5 +1,6 @@
 """GeoTIFF, JPEG 2000 and GDAL's other formats as plans."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,7 +28,7 @@ class ImagePlan(SeriesPlan):
 
     bands: dict[str, list[Asset]]
     stamp: str | None
-    placement: GeoBox | None  # the grid, if the file itself has a CRS
+    placement: GeoBox | None  # the grid, unless the file is left to GDAL
 
     def series_task(self, steps: Sequence[int], window: Window, names: Sequence[str]) -> SeriesTask:
         assets = [self.bands[name][step] for step in steps for name in names]
@@ -42,13 +43,13 @@ class ImagePlan(SeriesPlan):
 
 
 def _read(assets: list[Asset], variables: dict[str, Variable], grid: GeoBox | None, window: Window) -> list[Pixels]:
-    values = _read_unplaced(assets, window) if grid is None else read_values(assets, grid, window)
+    values = _read_by_gdal(assets, window) if grid is None else read_values(assets, grid, window)
     steps = values.reshape(-1, len(variables), *window.shape)
     return [dict(zip(variables, map(conventions.as_stored, step, variables.values()), strict=True)) for step in steps]
 
 
-def _read_unplaced(assets: list[Asset], window: Window) -> np.ndarray:
-    """The pixels of a file with no CRS, which can only be read as they lie."""
+def _read_by_gdal(assets: list[Asset], window: Window) -> np.ndarray:
+    """The pixels, as they lie, of a file with no CRS or with a mask or alpha band in place of a nodata value."""
     with open_dataset(assets[0].href, assets[0].access) as file:
         extent = tuple((part.start, part.stop) for part in window.slices)
         planes = file.read([asset.band for asset in assets], window=extent, masked=True, out_dtype="float32")
@@ -58,10 +59,10 @@ def _read_unplaced(assets: list[Asset], window: Window) -> np.ndarray:
 def plan_image(url: str, stem: str, stamp: str | None, access: Access) -> ImagePlan:
     with open_dataset(url, access) as file:
         grid = _grid(file, url)
-        numbers = [n for n, use in zip(file.indexes, file.colorinterp, strict=True) if use.name != "alpha"]
-        labels = [file.descriptions[n - 1] or file.tags(n).get("DESCRIPTION") for n in numbers]
+        masked = any(flag.name == "per_dataset" for flag in file.mask_flag_enums[0]) and grid.affine == file.transform
+        labels = [file.descriptions[n - 1] or file.tags(n).get("DESCRIPTION") for n in file.indexes]
         axis = conventions.band_axis(labels)
-        described = [_band(file, n, Asset(url, n, access=access)) for n in numbers]
+        described = [_band(file, n, Asset(url, n, access=access)) for n in file.indexes]
         chunk = file.block_shapes[0] if file.block_shapes[0][1] < file.width else None
         if file.driver == "VRT":  # it does not change when the files behind it do
             stamp = None
@@ -77,7 +78,7 @@ def plan_image(url: str, stem: str, stamp: str | None, access: Access) -> ImageP
         coords = {step_dim: Coordinate((step_dim,), axis[1][order])}
     return ImagePlan(
         grid=grid, variables=variables, coords=coords, step_dim=step_dim, remote=not is_local(url),
-        separable=len(bands) == 1, bands=bands, stamp=stamp, placement=grid if grid.crs else None, chunk=chunk,
+        separable=len(bands) == 1, bands=bands, stamp=stamp, placement=grid if grid.crs and not masked else None, chunk=chunk,
     )  # fmt: skip
 
 
@@ -122,4 +123,9 @@ def _legend(tags: Mapping[str, str]) -> dict[str, Any]:
     if "flag_values" not in tags:
         return {}
     codes = [int(float(code)) for code in tags["flag_values"].strip("[]{}()").replace(",", " ").split()]
-    return {"flag_values": codes, **{key: tags[key] for key in ("flag_meanings", "flag_colors") if key in tags}}
+    names = {"class_names": json.loads(tags["class_names"])} if "class_names" in tags else {}
+    return {
+        "flag_values": codes,
+        **names,
+        **{key: tags[key] for key in ("flag_meanings", "flag_colors") if key in tags},
+    }
