@@ -14,6 +14,7 @@ _HOMES = {
     "score": "evaluation.metrics",
     "score_groups": "evaluation.metrics",
     "sensitivity": "evaluation.importance",
+    "spearman_windows": "evaluation.windows",
 }
 __all__ = sorted(_HOMES)
 

@@ -4,6 +4,7 @@ Inputs are `[36, pixel]`: twelve months of temperature (°C), precipitation and 
 """
 
 from collections.abc import Callable
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -33,8 +34,22 @@ def soft_thresholds(weights: Weights, normals: Array) -> Array:
     return jnp.tanh((rows - centres[:, None, None]) / widths[:, None, None])
 
 
-def climate_features(weights: Weights, normals: Array, normalise: Normalise = lambda _, x: x) -> Array:
-    """`[2 × kernels × 8, pixel]`: the maximum, then the mean, over the months of each kernel at each row."""
+def climate_features(weights: Weights, normals: Array) -> Array:
+    """`[2 × kernels × 8, pixel]`: the maximum, then the mean, over the months of each kernel at each row.
+
+    The convolution is spelled out so that XLA fuses it with the pooling, and never stores the monthly responses.
+    """
+    rows = jax.lax.optimization_barrier(soft_thresholds(weights, normals))  # or each kernel would take the tanh again
+    taps, responses = weights["convolution.weight"].T[:, :, None, None], []
+    for month in range(12):
+        terms = (taps[3 * i + j] * rows[i : i + ROWS, (month + j - 1) % 12] for i in range(3) for j in range(3))
+        responses.append(jax.nn.relu(sum(terms, weights["convolution.bias"][:, None, None])))
+    pooled = reduce(jnp.maximum, responses), reduce(jnp.add, responses) / 12
+    return jnp.concatenate([values.reshape(-1, normals.shape[1]) for values in pooled])
+
+
+def normalised_climate_features(weights: Weights, normals: Array, normalise: Normalise) -> Array:
+    """The same for training, where batch normalisation needs all the responses at once."""
     rows = soft_thresholds(weights, normals)
     wrapped = jnp.concatenate([rows[:, -1:], rows, rows[:, :1]], axis=1)
     windows = jnp.stack([wrapped[i : i + ROWS, j : j + 12] for i in range(3) for j in range(3)])

@@ -9,7 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from landloom.errors import InputError
-from landloom.kernels.climate import KOPPEN_THRESHOLDS, ROWS, biome_features, climate_features
+from landloom.kernels.climate import (
+    KOPPEN_THRESHOLDS,
+    ROWS,
+    biome_features,
+    climate_features,
+    normalised_climate_features,
+)
 from landloom.kernels.networks import affine, initial_layer
 from landloom.kernels.runtime import jit
 from landloom.models.base import Arrays, Model
@@ -103,7 +109,7 @@ class ClimateNet(Model):
 
     @property
     def width(self) -> int:
-        return max(self.kernels * ROWS * 12, self.hidden)
+        return max(2 * self.kernels * ROWS, self.hidden)
 
     def _arrange(self, features: list[str]) -> list[str]:
         series = {name.lower(): months for name, months in monthly_series(features).items() if len(months) == 12}
@@ -167,7 +173,7 @@ def _in_training(trained: Arrays, x: Any) -> tuple[Any, Arrays]:
         folded.update({f"{name}.weight": gain[:, None] * trained[f"{name}.weight"], f"{name}.bias": offset})
         return gain[:, None] * sums + offset[:, None]
 
-    return biome_features(weights, climate_features(weights, x, normalise), normalise), folded
+    return biome_features(weights, normalised_climate_features(weights, x, normalise), normalise), folded
 
 
 _fold = jit(lambda trained, x: _in_training(trained, x)[1])

@@ -1,0 +1,1 @@
+"""Land cover from monthly normals, and climate types from what the network learnt."""
