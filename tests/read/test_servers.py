@@ -146,3 +146,32 @@ def test_a_zarr_collection_opens_with_tokens(tmp_path, monkeypatch):
         monkeypatch.setenv("PC_SDK_SAS_URL", f"{server.url}/token")
         monkeypatch.setenv("LANDLOOM_PLANETARY_COMPUTER_URL", api.url)
         np.testing.assert_array_equal(ll.open("planetary-computer/terraclimate").ppt, rain.ppt)
+
+
+@pytest.mark.parametrize("cloud", ["gs", "az"])
+def test_google_and_azure_buckets_through_stand_ins(tmp_path, items, monkeypatch, cloud):
+    monkeypatch.setenv("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")  # which would ask Google about the bucket
+
+    def translate(request):
+        request.route = request.route.partition("/bucket/")[2].removeprefix("o/")
+        if "x-ms-range" in request.headers:
+            request.headers["Range"] = request.headers["x-ms-range"]
+        return False
+
+    with serve(tmp_path, translate) as server:
+        options = {
+            "gs": {"token": "anon", "endpoint_url": server.url},
+            "az": {"connection_string": f"BlobEndpoint={server.url}/account;AccountName=account;AccountKey=a2V5"},
+        }
+        scenes = ll.search(save_items(tmp_path, items, f"{cloud}://bucket"), storage_options=options[cloud])
+        xr.testing.assert_identical(ll.composite(scenes, "NDVI").compute(), ll.composite(items, "NDVI").compute())
+
+
+def test_files_that_the_token_service_does_not_know_keep_their_own_token(tmp_path, monkeypatch):
+    power = np.full((4, 4), 0.5, "f4")
+    item = make_item(tmp_path, "a", "2023-05-01", {"vv": power}, collection="sentinel-1-rtc", nodata=-32768)
+    item["assets"]["vv"]["href"] += "?sig=mine"
+    with serve(tmp_path, lambda request: request.query.get("sig") != "mine" and request.reply(404)) as server:
+        monkeypatch.setenv("PC_SDK_SAS_URL", f"{server.url}/token")
+        scenes = ll.search(save_items(tmp_path, [item], server.url), storage_options={"anon": True})
+        np.testing.assert_array_equal(ll.stack(scenes, "vv").vv[0], power)

@@ -112,9 +112,11 @@ def test_later_dates_extend_the_time_axis(tmp_path, items, out, later):
         (["--cloud", "50"], "cloud was None"),
         (["--time", "2023-04/2023-06"], "only later steps"),
         (["--time", "2023-05-10/2023-06"], "only part"),
+        (["--time", "2023-08"], "leave a gap"),
     ],
 )
 def test_other_settings_are_refused_without_overwrite(tmp_path, items, out, cli, arguments, message):
+    items += cloudy_archive(tmp_path / "archive", ["2023-08-01"])[0]
     command = "composite", save_items(tmp_path, items), out, "--bands", "red", "--time", "2023-05/2023-06"
     cli(*command)
     before = contents(out)

@@ -21,6 +21,7 @@ REFLECTANCE = {
 FALLBACKS = {"nir": "nir08"}  # Landsat has only the narrow band
 QUALITY = {"scl": "any/sentinel-2-l2a", "qa_pixel": "planetary-computer/landsat-c2-l2"}  # the same in any collection
 
+_WEB = {"headers", "cookies", "auth", "proxy", "ssl"}
 _PICTURES = {"thumbnail", "overview", "visual", "metadata"}
 
 
@@ -39,6 +40,7 @@ class Permissions:
 
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     requester_pays: bool = False
+    signed: bool = False  # the scenes came from Planetary Computer, whatever their profile
 
 
 class Finder:
@@ -91,8 +93,9 @@ class Finder:
                     f"{href} is in a requester-pays bucket, so your cloud account would be billed for reading it. "
                     "Agree with --requester-pays (requester_pays=True), or use a provider that serves it free."
                 )
-            options |= self.permissions.options if "://" in href else {}
-            service = token_service(href) if scene.profile.signed else None
+            web = href.startswith(("http://", "https://"))  # which takes none of an object store's options
+            options |= {k: v for k, v in self.permissions.options.items() if "://" in href and (k in _WEB or not web)}
+            service = token_service(href) if scene.profile.signed or self.permissions.signed else None
             self._access[key] = Access(options, service, host.connections, self.visit)
         return self._access[key]
 

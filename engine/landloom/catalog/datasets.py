@@ -25,5 +25,5 @@ def collection_store(source: Location) -> tuple[str, dict[str, Any]] | None:
     if not stores:
         raise InputError(f"{source} has no Zarr store of its own. Find its scenes with search, then composite them.")
     href = documents.resolve(assets[profile.dataset if profile.dataset in stores else stores[0]]["href"], url)
-    service = token_service(href) if profile.signed else None
+    service = token_service(href) if profile.signed or "msft:container" in described else None
     return (href.partition("?")[0], {"client_kwargs": {"middlewares": (Signer(service),)}}) if service else (href, {})

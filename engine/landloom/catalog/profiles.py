@@ -114,7 +114,7 @@ class Profile(_Strict):
         return by_key | {name.lower(): (name, band) for name, band in self.bands.items()}
 
 
-NO_PROFILE = Profile(trust_items=True, signed=True)
+NO_PROFILE = Profile(trust_items=True)
 
 
 @cache

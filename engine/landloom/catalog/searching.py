@@ -17,6 +17,8 @@ from landloom.catalog.times import parse_range
 from landloom.errors import InputError, unknown
 from landloom.read.locations import Location, absolute, is_local
 
+_SIGNING = "providers/planetary-computer"
+
 
 def search(
     source: Any,
@@ -58,6 +60,10 @@ def search(
         found = [replace(scene, profile=recognise(scene.item, own)) if own else scene for scene in source]
     else:
         items = _items(source, asked, collection, own)
+        if isinstance(source, str) and source.lower().startswith(
+            ("planetary-computer/", shipped_record(_SIGNING)["api"])
+        ):
+            asked = replace(asked, permissions=replace(asked.permissions, signed=True))
         found = [Scene.parse(item, recognise(item, own)) for item in items]
     return replace(asked, scenes=_filter(found, asked, collection, source))
 

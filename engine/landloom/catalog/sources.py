@@ -117,7 +117,7 @@ def _from_headers(sources: Sequence[Source], *, strict: bool) -> dict[Source, So
     """With `strict`, a file that cannot be read is an error. Otherwise that is left for the task that needs it."""
     images = iter(open_images([asset for source in sources for asset in source.assets if asset]))
 
-    def seen(source: Source, stated: GeoBox | None) -> GeoBox | None:
+    def seen(stated: GeoBox | None) -> GeoBox | None:
         if isinstance(image := next(images), ReadError):
             if strict and stated is None:
                 raise image
@@ -125,7 +125,7 @@ def _from_headers(sources: Sequence[Source], *, strict: bool) -> dict[Source, So
         return stated if stated is not None and same_grid(stated, image.grid) else image.grid
 
     def corrected(source: Source) -> Source:
-        grids = tuple(asset and seen(source, grid) for asset, grid in zip(source.assets, source.grids, strict=True))
+        grids = tuple(seen(grid) if asset else None for asset, grid in zip(source.assets, source.grids, strict=True))
         return replace(source, grids=grids)
 
     return {source: corrected(source) for source in sources}

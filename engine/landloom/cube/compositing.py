@@ -70,9 +70,11 @@ def composite(
     """
     from landloom.lazy import lazy_cube
 
-    grid = {"crs": crs, "resolution": resolution, "like": like, "resampling": resampling, "tile": tile}
-    screening = {"mask": mask, "cloud_buffer": cloud_buffer, "skip_unreadable": skip_unreadable}
-    return lazy_cube(plan_composite(scenes, bands, period=period, method=method, **grid, **screening))
+    plan = plan_composite(
+        scenes, bands, period=period, method=method, crs=crs, resolution=resolution, like=like, resampling=resampling,
+        mask=mask, cloud_buffer=cloud_buffer, skip_unreadable=skip_unreadable, tile=tile,
+    )  # fmt: skip
+    return lazy_cube(plan)
 
 
 def stack(scenes: Any, bands: str | Sequence[str], **options: Any) -> "xr.Dataset":

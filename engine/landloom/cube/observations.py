@@ -16,6 +16,7 @@ from landloom.kernels import buffers
 from landloom.kernels.masks import dilate, flagged
 from landloom.notes import SKIPPED, note
 from landloom.read.headers import open_images
+from landloom.read.locations import is_local
 from landloom.read.pixels import Plane, read_planes
 
 
@@ -79,7 +80,7 @@ class Observer:
 
     def _screen(self, sources: Sequence[Source], window: Window) -> list[_Reading | None]:
         wide = window.padded(int(self.buffer_px))
-        open_images([asset for source in sources for asset in (source.quality, *source.assets) if _is_remote(asset)])
+        open_images([asset for source in sources for asset in _remote_assets(source)])
         planes = iter(read_planes([s.quality for s in sources if s.quality], self.grid, wide, self.resampling))
         everywhere = np.ones(window.shape, bool)
         readings: list[_Reading | None] = []
@@ -105,8 +106,8 @@ class Observer:
         planes = iter(read_planes(wanted, self.grid, window, self.resampling))
         for reading in readings:
             found = [asset and next(planes) for asset in settled.get(reading.source, ())]
-            if error := next((plane for plane in found if isinstance(plane, ReadError)), None):
-                self._fail(reading.source, error)
+            if failed := [plane for plane in found if isinstance(plane, ReadError)]:
+                self._fail(reading.source, failed[0])
             elif any(found):
                 reading.planes = [plane if isinstance(plane, Plane) else None for plane in found]
                 _report_drift(reading.source)
@@ -143,9 +144,9 @@ def _claim(merge: _Merge, reading: _Reading) -> None:
     )
 
 
-def _is_remote(asset: Asset | None) -> bool:
+def _remote_assets(source: Source) -> list[Asset]:
     """Remote headers are all fetched in one go. A local one costs no wait, so it is read only if it is needed."""
-    return asset is not None and "://" in asset.href
+    return [asset for asset in (source.quality, *source.assets) if asset and not is_local(asset.href)]
 
 
 def _report_drift(source: Source) -> None:

@@ -41,7 +41,7 @@ class Step:
         found: dict[int, list[Source]] = {}
         for index in np.flatnonzero(
             (top < rows.stop) & (bottom > rows.start) & (left < cols.stop) & (right > cols.start)
-        ):
+        ).tolist():
             found.setdefault(self.passes[index], []).append(self.sources[index])
         return list(found.values())
 

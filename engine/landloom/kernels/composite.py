@@ -38,7 +38,10 @@ def composite(
     height, width = clear[0].shape
     deep = depth > NETWORK_DEPTHS[-1]
     size = max(CALL_PX // 8 if deep or height * width <= CALL_PX // 8 else CALL_PX, -(-width // STRIP_PX) * STRIP_PX)
-    dtypes = [np.result_type(*({plane.dtype for plane in band if plane is not None} or {np.uint8})) for band in stored]
+    dtypes = [
+        np.result_type(*({plane.dtype for plane in band if plane is not None} or {np.dtype(np.uint8)}))
+        for band in stored
+    ]
     *stacks, usable = (
         buffers.empty((depth, size), dtype if dtype.itemsize <= 4 else "f4") for dtype in [*dtypes, np.dtype(bool)]
     )
@@ -95,7 +98,7 @@ def _compiled(recipe: Recipe) -> Callable[..., list[Array]]:
 
 def _reduce(observe: Callable[..., Array], formulas: list[Formula], reduction: Reduction) -> Array:
     branches = [partial(observe, formula) for formula in formulas]
-    scores = reduction.score and observe(reduction.score)
+    scores = observe(reduction.score) if reduction.score else None
 
     def one(branch: Array) -> Array:
         return reductions.reduce(lax.switch(branch, branches), reduction, scores)
@@ -153,7 +156,7 @@ def _compiled_deep(recipe: Recipe) -> Callable[..., list[Array]]:
         results = [
             observe(formula)
             if how.kind == "quantile"
-            else reductions.reduce(observe(formula), how, how.score and observe(how.score))
+            else reductions.reduce(observe(formula), how, observe(how.score) if how.score else None)
             for formula, how in recipe.outputs
         ]
         return [*results, _count(stacks, usable, numbers)]

@@ -61,7 +61,7 @@ def initial_layer(name: str, inputs: int, outputs: int, rng: np.random.Generator
 
 def initial_layers(name: str, sizes: Sequence[int], rng: np.random.Generator, span: int = 1) -> dict[str, np.ndarray]:
     """Weights for `perceptron`, or with a span of 3 for `convolutions`."""
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     for index, (inputs, outputs) in enumerate(pairwise(sizes)):
         weights |= initial_layer(f"{name}.{index}", span * inputs, outputs, rng)
     return weights

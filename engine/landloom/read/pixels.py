@@ -110,8 +110,11 @@ def _choose(asset: Asset, image: Image | ReadError, grid: GeoBox, method: str) -
 
 def _parts(number: int, image: Image, method: str, band: int, grid: GeoBox, window: Window) -> Iterator[_Part]:
     """The reads for a window, which is split while it needs too much of the source at once."""
-    picks = nearest(image.grid, grid, window) if method == "nearest" else None
-    held = picks and picks.source if method == "nearest" else source_window(image.grid, grid, window, method)
+    if method == "nearest":
+        picks = nearest(image.grid, grid, window)
+        held = None if picks is None else picks.source
+    else:
+        picks, held = None, source_window(image.grid, grid, window, method)
     if held is None:
         return
     if held.size <= _LARGEST_READ_PX or window.size == 1:
@@ -128,7 +131,8 @@ def _parts(number: int, image: Image, method: str, band: int, grid: GeoBox, wind
 
 def _batches(parts: Sequence[_Part]) -> Iterator[list[_Part]]:
     """Reads to fetch together, as many as a quarter of a task's memory holds."""
-    batch, room = [], 0
+    batch: list[_Part] = []
+    room = 0
     for part in parts:
         size = part.region.window.size * part.region.image.dtype.itemsize
         if size > room:

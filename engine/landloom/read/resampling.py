@@ -41,8 +41,10 @@ def resample(pixels: np.ndarray, source: GeoBox, held: Window, grid: GeoBox, win
     planes = np.asarray(pixels, np.float32).reshape(-1, *held.shape)
     if method == "nearest" or coincide(source, grid):
         picks = nearest(source, grid, window)
-        inside = picks and picks.source.within(held)
-        moved = np.stack([picks.take(p[inside], np.nan) if picks else np.full(window.shape, np.nan) for p in planes])
+        moved = np.full((len(planes), *window.shape), np.nan, np.float32)
+        if picks is not None:
+            for plane, result in zip(planes, moved, strict=True):
+                result[:] = picks.take(plane[picks.source.within(held)], np.nan)
     elif method == "bilinear" and max(scales(source, grid)) <= 1.05:
         moved = _bilinear(planes, source, held, grid, window)
     else:

@@ -38,7 +38,8 @@ def sign(href: str, service: str, *, rejected: str | None = None) -> str:
     """`href` with a current token in place of any that it had. `rejected` is a signed URL that was just refused."""
     url = urlsplit(href)
     account, container = (url.hostname or "").split(".")[0], url.path.split("/")[1]
-    return url._replace(query=_token(service, account, container, rejected and urlsplit(rejected).query)).geturl()
+    token = _token(service, account, container, rejected and urlsplit(rejected).query)
+    return url._replace(query=token).geturl() if token else href
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ def _request(address: str) -> _Token:
 
     key = os.environ.get("PC_SDK_SUBSCRIPTION_KEY")
     response = requests.get(address, headers={"Ocp-Apim-Subscription-Key": key} if key else {}, timeout=30)
+    if response.status_code in (400, 403, 404):  # somebody's own copy on Azure, which is read as it is
+        return _Token("", time.time() + 600)
     response.raise_for_status()
     answer = response.json()
     expiry = datetime.fromisoformat(answer["msft:expiry"]).timestamp()

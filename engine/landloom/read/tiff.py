@@ -47,7 +47,7 @@ class TiffImage(Image):
             index = int(np.ravel_multi_index((plane, row, col), self.sizes.shape))
             return self.general(bytes(content), index)[0][0].astype(self.dtype, copy=False)
         pixels = buffers.empty(shape, self.dtype)
-        decoded = len(imagecodecs.deflate_decode(content, out=memoryview(pixels).cast("B")))
+        decoded = len(imagecodecs.deflate_decode(content, out=pixels.data.cast("B")))
         if decoded < min(shape[0], self.grid.height - row * shape[0]) * pixels[0].nbytes:
             raise ValueError("a block is too short")
         if self.predictor == _DIFFERENCING:

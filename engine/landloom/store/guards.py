@@ -4,6 +4,8 @@ import os
 import pickle
 from typing import Any
 
+import numpy as np
+
 from landloom.errors import InputError
 from landloom.plan import Plan
 from landloom.read.locations import is_local
@@ -60,9 +62,9 @@ def _strangers(folder: Folder, entries: dict[str, bool], record: Record | None) 
 def _mentions(plan: Plan, path: str) -> bool:
     """Whether anything in the plan names the path. Pickling walks through any library's lazy arrays."""
     import cloudpickle
-    import numpy as np
 
-    names, found = {path, os.path.realpath(path)}, []
+    names = {path, os.path.realpath(path)}
+    found: list[str] = []
 
     class Walker(cloudpickle.Pickler):
         def persistent_id(self, value: Any) -> int | None:

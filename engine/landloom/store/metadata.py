@@ -112,6 +112,7 @@ def _raster(variable: Variable, sizes: Mapping[str, int], tile: int, shard: int 
 
 def _coordinate(coordinate: Coordinate) -> tuple[Document, bytes]:
     values, attrs = np.asarray(coordinate.values), dict(coordinate.attrs)
+    fill: float | str
     if values.dtype.kind in "Mm":
         ticks = values.astype(f"{values.dtype.kind}8[ns]").view(np.int64)
         unit = next(unit for unit, size in _TIME_UNITS.items() if not (ticks % size).any())

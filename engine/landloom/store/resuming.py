@@ -73,7 +73,7 @@ def _labels(values: np.ndarray) -> list[str]:
 
 
 def _values(labels: list[str], dtype: np.dtype) -> np.ndarray:
-    return np.array(labels).astype({"M": "M8[ns]", "U": str}.get(dtype.kind, dtype))
+    return np.array(labels).astype({"M": "M8[ns]", "U": "U"}.get(dtype.kind, dtype.str))
 
 
 def _difference(old: dict[str, Any], new: dict[str, Any]) -> str | None:
@@ -99,6 +99,15 @@ def _misfit(old: dict[str, Any], new: dict[str, Any], plan: Plan) -> str | None:
         held = old["spans"].get(label, (first, last))
         if first > held[0] or last < held[1]:
             return f"covers {held[0][:10]} to {held[1][:10]} in one step, where this job would keep only part of that"
+    if old["spans"] and new["spans"]:
+        reached, resumed = (
+            max(last for _, last in old["spans"].values()),
+            min(first for first, _ in new["spans"].values()),
+        )
+        if np.datetime64(resumed) - np.datetime64(reached) > np.timedelta64(1, "s"):
+            return (
+                f"ends on {reached[:10]}, and starting on {resumed[:10]} would leave a gap. Start no later than its end"
+            )
     if old["steps"] == new["steps"] or plan.step_dim is None:
         return None
     if any(len(set(labels)) < len(labels) for labels in (old["steps"], new["steps"])):
