@@ -109,6 +109,15 @@ def test_cell_areas_agree_with_geodesic_ones(crs, box, pixel):
     assert_allclose(cell_areas(grid, Window(100, 50, 30, 40)), areas[100:130, 50:90], rtol=1e-12)
 
 
+def test_a_zone_across_the_antimeridian_has_both_its_halves():
+    world = cube(pixel=1, west=-180, north=90, crs="EPSG:4326", a=noise(180, 360))
+    zone = gpd.GeoSeries([shapely.box(170, -20, 190, -10)], crs=4326)
+    for zones in (zone, zone.translate(-360), zone.to_crs(3832)):
+        found = ll.zonal(world, zones, ["count", "sum"])
+        assert_allclose(found.a_count, 200, rtol=1e-6)
+        assert_allclose(found.a_sum, np.roll(world.a.values, 10, 1)[100:110, :20].sum(), rtol=1e-5)
+
+
 def test_a_polygon_that_crosses_itself_is_mended():
     bow = on_map(np.array([shapely.Polygon([(0, 0), (4, 4), (4, 0), (0, 4)])]))
     assert_allclose(ll.zonal(cube(a=noise(4, 4)), bow, "count").a_count, 8)

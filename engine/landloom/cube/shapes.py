@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import geopandas as gpd
@@ -122,16 +123,17 @@ def _reprojected(geometries: np.ndarray, crs: pyproj.CRS, grid: GeoBox) -> np.nd
     long = (length := shapely.length(geometries)) > longest
     geometries = geometries.copy()
     geometries[long] = shapely.segmentize(geometries[long], np.maximum(longest, length[long] / 10_000))
+    moved = shapely.transform(geometries, transformer.transform, interleaved=False)
+    if target.is_geographic and not crs.is_geographic:  # a polygon across 180° must not stretch round the globe
+        wide = np.flatnonzero(_width(moved) > 180)
+        joined = shapely.transform(moved[wide], lambda x, y: (x % 360, y), interleaved=False)
+        moved[wide] = np.where(_width(joined) < 180, joined, moved[wide])
+    return moved
 
-    def move(xy: np.ndarray) -> np.ndarray:
-        x, y = transformer.transform(*xy.T)
-        if target.is_geographic:  # within half a turn of the grid's middle, so that no polygon is torn at 180°
-            x -= 360 * np.round(
-                np.nan_to_num((x - grid.boundingbox.left - grid.boundingbox.span_x / 2) / 360, posinf=0)
-            )
-        return np.column_stack([x, y])
 
-    return shapely.transform(geometries, move)
+def _width(geometries: np.ndarray) -> np.ndarray:
+    bounds = np.nan_to_num(shapely.bounds(geometries), posinf=0, neginf=0)
+    return bounds[:, 2] - bounds[:, 0]
 
 
 def only(geometries: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -139,10 +141,10 @@ def only(geometries: np.ndarray, kept: np.ndarray) -> np.ndarray:
     return np.where(kept, geometries, np.array(None))
 
 
-def to_pixels(xy: np.ndarray, grid: GeoBox) -> np.ndarray:
+def to_pixels(xy: np.ndarray, grid: GeoBox, turn: float = 0) -> np.ndarray:
     """Coordinates [point, (x, y)] as columns and rows."""
     t = grid.affine
-    return (xy - (t.c, t.f)) / (t.a, t.e)
+    return (xy - (t.c - turn, t.f)) / (t.a, t.e)
 
 
 def turns(x: np.ndarray, grid: GeoBox) -> np.ndarray:
@@ -154,16 +156,17 @@ def turns(x: np.ndarray, grid: GeoBox) -> np.ndarray:
 
 def polygons_in_pixels(polygons: np.ndarray, grid: GeoBox) -> np.ndarray:
     """Valid polygons in columns and rows, with None for those that miss the grid."""
-    bounds = shapely.bounds(polygons)
-    shift = np.where(_touching(bounds, grid), 0, turns(bounds[:, 2], grid))
-    inside = _touching(bounds + shift[:, None] * (1, 0, 1, 0), grid) & np.isfinite(bounds).all(1)
-    moved = only(polygons, inside)
-    xy, owner = shapely.get_coordinates(moved, return_index=True)
-    xy[:, 0] += shift[owner]
-    moved = shapely.set_coordinates(moved, to_pixels(xy, grid))
-    broken = inside & ~shapely.is_valid(moved)
-    moved[broken] = shapely.make_valid(moved[broken], method="structure", keep_collapsed=False)
-    return moved
+    bounds, placed = shapely.bounds(polygons), np.full(len(polygons), None)
+    # On a grid of longitudes a polygon may lie a turn away, or show at both edges.
+    for turn in (0, -360, 360) if grid.crs is not None and grid.crs.geographic else (0,):
+        inside = _touching(bounds + np.array([turn, 0, turn, 0]), grid) & np.isfinite(bounds).all(1)
+        moved = shapely.transform(only(polygons, inside), partial(to_pixels, grid=grid, turn=turn))
+        broken = inside & ~shapely.is_valid(moved)
+        moved[broken] = shapely.make_valid(moved[broken], method="structure", keep_collapsed=False)
+        twice = inside & ~shapely.is_missing(placed)
+        moved[twice] = shapely.union(moved[twice], placed[twice])
+        placed[inside] = moved[inside]
+    return placed
 
 
 def by_block(polygons: np.ndarray, grid: GeoBox, block: tuple[int, int]) -> Iterator[tuple[Window, np.ndarray]]:

@@ -32,13 +32,15 @@ def fill_gaps(
     values, seen = buffers.empty((len(rows) + padding, STRIP), np.float32), buffers.empty((2, STRIP), np.int32)
     values[:], seen[:] = np.nan, 0
     moments = np.pad(np.array(times, np.int32), (padding, 0), "edge")
-    filled = np.empty((len(planes), size), np.float32)
+    filled = [buffers.empty((size,), np.float32) for _ in planes]
     for start in range(0, size, STRIP):
         part, count = slice(start, start + STRIP), min(STRIP, size - start)
         for target, row in zip((*values[padding:], *seen), (*rows, *edges), strict=True):
             target[:count] = row[part]
-        filled[:, part] = np.asarray(_fill_strip(values, seen, moments, reach, method))[padding:, :count]
-    return list(filled.reshape(len(planes), *shape))
+        strip = np.asarray(_fill_strip(values, seen, moments, reach, method))
+        for target, row in zip(filled, strip[padding:], strict=True):
+            target[part] = row[:count]
+    return [plane.reshape(shape) for plane in filled]
 
 
 def _strip(values: Array, seen: Array, times: Array, reach: Array, method: str) -> Array:

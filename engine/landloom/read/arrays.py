@@ -31,19 +31,23 @@ class ArrayPlan(SeriesPlan):
 
         place = dict(zip("yx", window.slices, strict=True))
         layers = {name: self.cube.variables[name].isel(place) for name in names}
-        parts = [{name: v.data[step] if self.stepped(name) else v.data for name, v in layers.items()} for step in steps]
+        in_a_row = list(steps) == list(range(steps[0], steps[-1] + 1))
+        taken = slice(steps[0], steps[-1] + 1) if in_a_row else list(steps)
+        stepped = {name for name in names if self.stepped(name)}
+        blocks = {name: layer.data[taken] if name in stepped else layer.data for name, layer in layers.items()}
         if any(layer.chunks for layer in layers.values()):
-            return partial(_compute, *dask.optimize(parts))  # culls the graph, and keeps what the parts share
-        return parts.copy
+            [blocks] = dask.optimize(blocks)  # culls the graph, and keeps what the variables share
+        return partial(_compute, blocks, stepped, len(steps))
 
     def fingerprint(self, step: int, window: Window) -> None:
         return None
 
 
-def _compute(parts: list[dict[str, Any]]) -> list[Pixels]:
+def _compute(blocks: dict[str, Any], stepped: set[str], steps: int) -> list[Pixels]:
     import dask
 
-    return dask.compute(parts, scheduler="synchronous")[0]
+    [values] = dask.compute(blocks, scheduler="synchronous")
+    return [{name: block[n] if name in stepped else block for name, block in values.items()} for n in range(steps)]
 
 
 def as_plan(cube: "xr.Dataset | xr.DataArray | Plan") -> Plan:

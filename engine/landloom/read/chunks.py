@@ -14,6 +14,7 @@ import imagecodecs
 import numpy as np
 
 from landloom.errors import ReadError
+from landloom.kernels import buffers
 from landloom.read.locations import filesystem, is_local
 from landloom.read.retries import retrying
 
@@ -117,7 +118,7 @@ class ChunkReader:
                 absent.append(piece)
                 continue
             if piece.request not in results:
-                results[piece.request] = np.empty(_shape(index), array.dtype)
+                results[piece.request] = buffers.empty(_shape(index), array.dtype)
             place: Any = (*piece.place, ...)  # which gives a view even of a scalar
             try:
                 _decode(array, content, piece.part, results[piece.request][place])

@@ -77,8 +77,8 @@ def plan_image(url: str, stem: str, stamp: str | None, access: Access) -> ImageP
         variables = {stem: replace(described[0][1], dims=(step_dim,))}
         coords = {step_dim: Coordinate((step_dim,), axis[1][order])}
     return ImagePlan(
-        grid=grid, variables=variables, coords=coords, step_dim=step_dim, remote=not is_local(url),
-        separable=len(bands) == 1, bands=bands, stamp=stamp, placement=grid if grid.crs and not masked else None, chunk=chunk,
+        grid=grid, variables=variables, coords=coords, step_dim=step_dim, remote=not is_local(url), chunk=chunk,
+        separable=len(bands) == 1, bands=bands, stamp=stamp, placement=grid if grid.crs and not masked else None,
     )  # fmt: skip
 
 
