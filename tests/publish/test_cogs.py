@@ -135,6 +135,14 @@ def test_other_dimensions_types_and_names(tmp_path, monkeypatch):
     validate_stac(json.loads((tmp_path / "item.json").read_text()))
 
 
+def test_a_legend_that_outlived_its_classes_truncates_nothing(tmp_path):
+    cover = make_cube().cover
+    with pytest.raises(ll.InputError, match="no class codes"):
+        ll.export(thirds := (cover / 3).assign_attrs(cover.attrs), tmp_path)
+    ll.export(thirds.drop_attrs(deep=False), tmp_path)
+    assert_array_equal(read(tmp_path / "cover.tif"), thirds)
+
+
 def test_a_yearly_map_is_dated_by_its_year(tmp_path):
     ll.export(make_cube().cover.assign_coords(year=2021), tmp_path)
     assert ll.stack(ll.search(tmp_path / "catalog.json", time="2021-08"), "cover").time == np.datetime64("2021-01-01")

@@ -48,7 +48,7 @@ def test_xarray_opens_each_level_in_its_place_without_warnings(exported):
         half = xr.open_zarr(out, group="1", decode_coords="all")
     assert sorted(tree.children) == ["0", "1", "2"]
     assert_array_equal(tree["0"].NDVI, cube.NDVI)
-    assert (half.rio.crs.to_epsg(), half.rio.transform()) == (32654, TRANSFORM * Affine.scale(2))
+    assert (half.rio.crs.to_epsg(), half.rio.transform()) == (32654, TRANSFORM @ Affine.scale(2))
     assert_allclose(half.NDVI, cube.NDVI.coarsen(x=2, y=2, boundary="pad").mean(), rtol=1e-6)
     assert set(np.unique(ll.open(out / "2").cover)) == {*CODES, 255}
     assert ll.info(out)["levels"] == ["0", "1", "2"]

@@ -90,12 +90,12 @@ def test_a_huge_store_is_drawn_in_little_memory(tmp_path):
 
 
 def test_an_image_is_drawn_from_its_overviews(tmp_path):
-    values = np.random.default_rng(0).integers(1, 255, (256, 4 * SIZE), np.uint8)
-    write_tif(tmp_path / "wide.tif", values, overviews=(2, 4), blockxsize=256, blockysize=64)
+    values = np.random.default_rng(0).integers(1, 255, (64, 16 * SIZE), np.uint8)
+    write_tif(tmp_path / "wide.tif", values, overviews=(4, 16), blockxsize=256, blockysize=64)
     with serve(tmp_path) as server:
         figure = ll.plot.map(f"{server.url}/wide.tif")
-    assert sum(size for *_, size in server.log) < values.size / 4
-    assert_allclose(pixels(figure), values.reshape(64, 4, SIZE, 4).mean(axis=(1, 3)), atol=1)
+    assert sum(size for *_, size in server.log) < values.size / 3
+    assert_allclose(pixels(figure), values.reshape(4, 16, SIZE, 16).mean(axis=(1, 3)), atol=1)
 
 
 def test_classes_have_their_own_colours_and_names_stay_text(cube, monkeypatch):
@@ -134,7 +134,7 @@ def test_degrees_and_points_are_placed(monkeypatch):
 
 def test_a_series_is_that_of_the_pixel():
     cube = make_cube(months=30)
-    lon, lat = Transformer.from_crs(32654, 4326, always_xy=True).transform(*TRANSFORM * (33.9, 21.1))
+    lon, lat = Transformer.from_crs(32654, 4326, always_xy=True).transform(*TRANSFORM @ (33.9, 21.1))
     [line] = ll.plot.series(cube, lon=lon, lat=lat).axes[0].lines
     assert_array_equal(line.get_ydata(), cube.NDVI[:, 21, 33])
     assert_array_equal(line.get_xdata(), cube.time)

@@ -71,11 +71,11 @@ def _output(model: Model, name: str, layer: Layer) -> dict[str, Any]:
     dims = {"batch": -1} | ({layer.dim: len(layer.labels)} if layer.dim else {})
     dtype = layer.codes.dtype if layer.classes else np.dtype("float32")
     result = {"shape": list(dims.values()), "dim_order": list(dims), "data_type": dtype.name}
-    output = {"name": name, "description": layer.about, "tasks": [task], "result": result}
+    output: dict[str, Any] = {"name": name, "description": layer.about, "tasks": [task], "result": result}
     if layer.classes:
         flags = layer.flags
         classes = zip(flags["flag_values"], flags["class_names"], flags["flag_colors"].split(), strict=False)
-        output["classification:classes"] = [  # type: ignore[assignment]
+        output["classification:classes"] = [
             {"value": code, "name": label, "description": label, "color_hint": color[1:]}
             for code, label, color in classes
         ]

@@ -13,7 +13,7 @@ from odc.geo.geobox import GeoBox
 from rasterio import windows
 from rasterio.enums import Resampling
 
-from landloom.errors import redact
+from landloom.errors import InputError, redact
 from landloom.grid import Window
 from landloom.plan import Variable
 from landloom.read.conventions import as_float, as_stored
@@ -49,7 +49,14 @@ class Layer:
     def convert(self, pixels: np.ndarray) -> np.ndarray:
         """A task's result as `[band, row, column]` of the stored type."""
         if pixels.dtype.kind == "f" and self.classes:
-            pixels = as_stored(as_float(pixels, self.source), self.stored)
+            values = as_float(pixels, self.source)
+            with np.errstate(invalid="ignore"):
+                pixels = as_stored(values, self.stored)
+            if not np.array_equal(as_float(pixels, self.stored), values, equal_nan=True):
+                raise InputError(
+                    f"{self.name!r} has a legend, but holds values that are no class codes. If it is no longer a class "
+                    "map, drop its attributes, as with .drop_attrs(deep=False)."
+                )
         return np.asarray(pixels, self.stored.dtype).reshape(-1, *pixels.shape[-2:])
 
 

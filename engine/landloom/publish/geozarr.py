@@ -33,7 +33,8 @@ def write(plan: Plan, destination: Destination, progress: bool) -> tuple[str, li
     metadata.check_variables(plan)
     _prepare(folder, plan, mark, destination.overwrite)
     classes = frozenset(name for name in plan.variables if is_classes(plan, name))
-    level, grids = plan, []
+    level = plan
+    grids: list[GeoBox] = []
     while True:
         url = f"{folder.url}/{len(grids)}"
         writing.write(_placed(level), url, storage_options=folder.options, progress=progress and not grids)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from affine import Affine
@@ -35,9 +36,9 @@ class HalvedPlan(Plan):
 def halved(plan: Plan, classes: frozenset[str]) -> HalvedPlan:
     """Each square of four pixels becomes the mean of those that have a value or, for `classes`, the commonest."""
     old = plan.grid
-    grid = GeoBox((-(-old.height // 2), -(-old.width // 2)), old.affine * Affine.scale(2), old.crs)
+    grid = GeoBox((-(-old.height // 2), -(-old.width // 2)), old.affine @ Affine.scale(2), old.crs)
     coords = {name: c for name, c in plan.coords.items() if not {"y", "x"} & set(c.dims)}
-    changed = {"grid": grid, "coords": coords, "settings": {"halved": list(old.shape)}}
+    changed: dict[str, Any] = {"grid": grid, "coords": coords, "settings": {"halved": list(old.shape)}}
     return HalvedPlan(**derived_fields(plan) | changed, source=plan, classes=classes)
 
 

@@ -32,7 +32,11 @@ def catalog(
 ) -> dict[str, bytes]:
     """Each document by its name, the catalog last. A layer that does not change is an asset of every item."""
     extensions = ["projection", *(["classification"] if any(layer.classes for layer in layers.values()) else [])]
-    common = {"type": "Feature", "stac_version": VERSION, "stac_extensions": [*map(EXTENSION.format, extensions)]}
+    common: dict[str, Any] = {
+        "type": "Feature",
+        "stac_version": VERSION,
+        "stac_extensions": [*map(EXTENSION.format, extensions)],
+    }
     common |= _outline(plan.grid) | {"links": [_link("root", CATALOG), _link("parent", CATALOG)]}
     projection, documents = _projection(plan.grid), {}
     for step, id in enumerate(ids):

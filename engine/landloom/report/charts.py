@@ -74,8 +74,8 @@ def series(
 
 
 def footprints(scenes: Any, *, title: str | None = None, ax: Axes | None = None) -> Figure:
-    """The outlines of a search's scenes, darker where more overlap, with the area that was asked for."""
-    shapes = [scene.footprint for scene in scenes if scene.footprint is not None]
+    """The outlines of a search's scenes, darker where different ones overlap, with the area that was asked for."""
+    shapes = list(dict.fromkeys(scene.footprint for scene in scenes if scene.footprint is not None))
     if not shapes:
         raise InputError("There are no scenes with footprints to draw. Widen the search.")
     rings, area = _outlines(shapes), _outlines([] if scenes.area is None else [scenes.area])
@@ -83,7 +83,7 @@ def footprints(scenes: Any, *, title: str | None = None, ax: Axes | None = None)
     if np.ptp(lon % 360) < np.ptp(lon) - 1:  # scenes on both sides of the antimeridian
         rings, area = ([ring + np.array([360, 0]) * (ring[:, 0].mean() < 0) for ring in part] for part in (rings, area))
     ax = axes_for(ax, (6.0, 4.8))
-    shade = (ACCENT, float(np.clip(1 / len(shapes), 0.008, 0.15)))
+    shade = (ACCENT, float(np.clip(0.6 / len(shapes), 0.008, 0.15)))
     ax.add_collection(PolyCollection(rings, facecolors=[shade], edgecolors=[(ACCENT, 0.6)], linewidths=0.7))
     ax.add_collection(PolyCollection(area, facecolors="none", edgecolors=COLORS[1], linewidths=1.6))
     ax.autoscale()
@@ -164,7 +164,7 @@ def _pixel(plan: Plan, lon: float, lat: float) -> Window:
     x, y = pyproj.Transformer.from_crs("EPSG:4326", grid.crs.proj, always_xy=True).transform(lon, lat)
     if grid.crs.geographic:
         x = (x - grid.affine.c) % 360 + grid.affine.c
-    column, row = ~grid.affine * (x, y)
+    column, row = ~grid.affine @ (x, y)
     if not (0 <= row < grid.height and 0 <= column < grid.width):
         box = ", ".join(f"{edge:.4f}" for edge in degree_box(grid))
         raise InputError(f"lon={lon}, lat={lat} lies outside the raster, whose west, south, east and north are {box}.")

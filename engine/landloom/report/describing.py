@@ -117,7 +117,9 @@ def _raster(plan: Plan) -> dict[str, Any]:
         "units": crs and crs.axis_info[0].unit_name,
         "bounds": list(grid.boundingbox.bbox),
         "bbox": crs and crs.geodetic_crs and degree_box(grid),
-        "dimensions": {dim: labels(plan, dim) for dim, c in plan.coords.items() if c.dims == (dim,)},
+        "dimensions": {
+            dim: labels(plan, dim) for dim, c in plan.coords.items() if c.dims == (dim,) and dim not in ("y", "x")
+        },
         "variables": variables,
         "attributes": plan.attrs,
     }

@@ -1,6 +1,7 @@
 """The frame around a map: its proportions, and degrees or a scale bar. Axes are in the grid's own coordinates."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def map_size(grid: GeoBox, beside: float = 0.0) -> tuple[float, float]:
 
 
 def draw_image(ax: Axes, pixels: np.ndarray, grid: GeoBox, **scale: Any) -> Any:
-    (left, top), (right, bottom) = grid.affine * (0, 0), grid.affine * (grid.width, grid.height)
+    (left, top), (right, bottom) = grid.affine @ (0, 0), grid.affine @ (grid.width, grid.height)
     return ax.imshow(pixels, extent=(left, right, bottom, top), origin="upper", aspect=_aspect(grid), **scale)
 
 
@@ -41,14 +42,14 @@ def draw_points(ax: Axes, table: Any, grid: GeoBox) -> None:
     placed = table.to_crs(grid.crs.proj) if grid.crs is not None and table.crs is not None else table
     shapes = shapely.get_parts(np.asarray(placed.geometry.drop_duplicates()))
     dots = shapely.get_coordinates(shapes[shapely.get_dimensions(shapes) == 0])
-    ax.scatter(*dots.T, s=12 if len(dots) < 500 else 3, c="white", edgecolors=INK, linewidths=0.6)
+    ax.scatter(dots[:, 0], dots[:, 1], s=12 if len(dots) < 500 else 3, c="white", edgecolors=INK, linewidths=0.6)
     halo = [withStroke(linewidth=1.8, foreground=INK)]
     for ring in shapely.get_rings(shapes):
         ax.plot(*shapely.get_coordinates(ring).T, color="white", linewidth=0.8, path_effects=halo)
 
 
 def frame(ax: Axes, grid: GeoBox, *, ticks: bool = True) -> None:
-    (left, top), (right, bottom) = grid.affine * (0, 0), grid.affine * (grid.width, grid.height)
+    (left, top), (right, bottom) = grid.affine @ (0, 0), grid.affine @ (grid.width, grid.height)
     ax.set(xlim=(left, right), ylim=(bottom, top), facecolor=BLANK)
     ax.spines[:].set(visible=True, color=LINE, linewidth=0.6)
     if ticks and in_degrees(grid):
@@ -62,7 +63,11 @@ def frame(ax: Axes, grid: GeoBox, *, ticks: bool = True) -> None:
 def mark_degrees(ax: Axes) -> None:
     for axis, signs in ((ax.xaxis, "WE"), (ax.yaxis, "SN")):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10]))
-        axis.set_major_formatter(lambda value, _, signs=signs: degrees(value, signs))
+        axis.set_major_formatter(partial(_tick, signs))
+
+
+def _tick(signs: str, value: float, position: int) -> str:
+    return degrees(value, signs)
 
 
 def degrees(value: float, signs: str) -> str:
@@ -75,7 +80,7 @@ def _aspect(grid: GeoBox) -> float:
     """A degree of longitude is shorter than one of latitude. Maps of much of the world are left as they are."""
     if not in_degrees(grid) or grid.boundingbox.span_y > 60:
         return 1.0
-    return 1 / max(math.cos(math.radians((grid.affine * (0, grid.height / 2))[1])), 0.2)
+    return 1 / max(math.cos(math.radians((grid.affine @ (0, grid.height / 2))[1])), 0.2)
 
 
 def _metres_across(grid: GeoBox) -> float:
@@ -83,11 +88,11 @@ def _metres_across(grid: GeoBox) -> float:
     import pyproj
 
     crs = grid.crs.proj  # type: ignore[union-attr]
-    if crs.geodetic_crs is None:
+    if (ellipsoid := crs.get_geod()) is None:
         return math.nan
-    ends = grid.affine * (grid.width / 2 + np.array([0, 1]), np.full(2, grid.height / 2))
+    ends = np.transpose([grid.affine @ (grid.width / 2 + step, grid.height / 2) for step in (0, 1)])
     lon, lat = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True).transform(*ends)
-    return crs.get_geod().line_length(lon, lat) * grid.width
+    return ellipsoid.line_length(lon, lat) * grid.width
 
 
 def _scale_bar(ax: Axes, across: float) -> None:

@@ -209,7 +209,7 @@ def class_key(
     codes = np.unique(values[np.isfinite(values)])
     attrs = plan.variables[name].attrs
     if (codes % 1).any() or (len(codes) > MOST_CLASSES and "flag_values" not in attrs):
-        raise InputError(f"{name!r} holds measurements, not class codes. Draw it with `ll.plot.map`.")
+        raise InputError(f"{name!r} holds measurements, not class codes. Draw it with `ll.plot.map` and a cmap=.")
     key = legends.declared_classes(attrs, [*names, *codes.astype(int).tolist()])
     key = [entry._replace(name=str(names.get(entry.code, entry.name))) for entry in key]
     for label in colors.keys() - {part for entry in key for part in entry[:2]}:

@@ -13,12 +13,12 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from landloom.clusters.running import run
-from landloom.cube.peeking import tiles
+from landloom.cube.peeking import is_classes, tiles
 from landloom.errors import InputError, unknown
 from landloom.grid import Window
 from landloom.plan import Plan, Task, Variable
 from landloom.progress import progress_bar
-from landloom.read.conventions import as_float
+from landloom.read.conventions import STEP_DIMS, as_float
 from landloom.read.images import ImagePlan
 
 SIZE = 1400  # pixels along a copy's longer side, at most
@@ -29,25 +29,26 @@ class Plane(NamedTuple):
     """One image of a plan: a variable at one place along each dimension before y and x."""
 
     name: str
-    index: tuple[int, ...] = ()
+    place: tuple[int, ...] = ()
 
     def step(self, plan: Plan) -> int:
-        return self.index[0] if plan.stepped(self.name) else 0
+        return self.place[0] if plan.stepped(self.name) else 0
 
     def pick(self, plan: Plan) -> tuple[int, ...]:
         """Where it lies in a task's result."""
-        return self.index[plan.stepped(self.name) :]
+        return self.place[plan.stepped(self.name) :]
 
     def label(self, plan: Plan) -> str:
         """Such as "2023-07" or "class forest"."""
         dims = plan.variables[self.name].dims
-        texts = ((dim, labels(plan, dim)[n]) for dim, n in zip(dims, self.index, strict=True))
-        return ", ".join(text if dim in ("time", "month", "year") else f"{dim} {text}" for dim, text in texts)
+        single = [(dim, 0) for dim in STEP_DIMS if dim in plan.coords and not plan.coords[dim].dims]
+        texts = ((dim, labels(plan, dim)[n]) for dim, n in [*single, *zip(dims, self.place, strict=True)])
+        return ", ".join(text if dim in STEP_DIMS else f"{dim} {text}" for dim, text in texts)
 
 
 def labels(plan: Plan, dim: str) -> list[str]:
     """The labels along a dimension, as people write them."""
-    values = plan.coords[dim].values
+    values = np.atleast_1d(plan.coords[dim].values)
     if values.dtype.kind == "M":
         units = (_PERIOD_UNITS.get(str(plan.attrs.get("period")), "D"), "D", "s")
         written = (np.datetime_as_string(values, unit).tolist() for unit in units)  # type: ignore[call-overload]
@@ -115,9 +116,9 @@ def reduce(plan: Plan, planes: Sequence[Plane], size: int = SIZE, exact: bool = 
     stride = -(-max(plan.grid.shape) // size)
     first = [min(stride, side) // 2 for side in plan.grid.shape]
     shape = [len(range(start, side, stride)) for start, side in zip(first, plan.grid.shape, strict=True)]
-    grid = GeoBox(tuple(shape), plan.grid.affine * Affine.scale(stride), plan.grid.crs)  # type: ignore[arg-type]
-    classes = any("flag_values" in plan.variables[plane.name].attrs for plane in planes)
-    if isinstance(plan, ImagePlan) and plan.placement and stride > 1 and not (exact or classes):
+    grid = GeoBox(tuple(shape), plan.grid.affine @ Affine.scale(stride), plan.grid.crs)  # type: ignore[arg-type]
+    names, classes = {plane.name for plane in planes}, partial(is_classes, plan)
+    if isinstance(plan, ImagePlan) and plan.placement and stride > 1 and not (exact or any(map(classes, names))):
         plan, first, stride = replace(plan, grid=grid, placement=grid, tile=512), [0, 0], 1
     by_step: dict[int, list[int]] = {}
     for number, plane in enumerate(planes):

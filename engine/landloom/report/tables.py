@@ -15,7 +15,7 @@ class Table(NamedTuple):
     header: list[str]
     numeric: list[bool]  # for each column
     labels: int  # the leading columns that name the rows
-    rows: list[tuple[bool, Sequence[str]]]  # whether each is stressed, and its cells
+    rows: list[tuple[bool, tuple[str, ...]]]  # whether each is stressed, and its cells
 
 
 def lay_out(table: Any, formats: Mapping[Any, Format] | Format | None = None, bold: Collection[Any] = ()) -> Table:
@@ -65,7 +65,7 @@ def cell_text(value: Any) -> str:
 
 def _style(numbers: Sequence[float]) -> str:
     """Three significant digits for a typical value, and none that a whole number lacks."""
-    sizes = [abs(number) for number in numbers if number]
+    sizes = [math.fabs(number) for number in numbers if number]
     if all(size % 1 == 0 for size in sizes):
         return ",.0f"
     decimals = 2 - math.floor(math.log10(max(float(np.median(sizes)), max(sizes) / 100)))

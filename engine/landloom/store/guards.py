@@ -25,7 +25,7 @@ def check_destination(folder: Folder, plan: Plan, overwrite: bool) -> None:
     if file := next((name for name in [*parents, path] if fs.isfile(name)), None):
         raise InputError(f"{file} is a file, and a Zarr store is a folder. Choose another output path.")
     entries = folder.entries()
-    if not entries.keys() - {RECORD, ".DS_Store"}:
+    if all(_hollow(folder, name, entries[name]) for name in entries.keys() - {RECORD, ".DS_Store"}):
         return
     record = Record.open(folder.url, folder.options)
     if record is None and not entries.keys() & set(_MARKS):
@@ -50,12 +50,21 @@ def clear(folder: Folder) -> None:
         folder.remove(name)
 
 
+def _hollow(folder: Folder, key: str, is_folder: bool) -> bool:
+    """Whether an entry is a folder with no file below it. Some object stores go on listing those after a deletion."""
+    if not is_folder or is_local(folder.url):
+        return False
+    below = folder.entries(key)
+    return all(below.values()) and all(_hollow(folder, f"{key}/{name}", True) for name in below)
+
+
 def _strangers(folder: Folder, entries: dict[str, bool], record: Record | None) -> list[str]:
     """Entries that are no part of the Zarr store."""
     known = {*_HARMLESS, *(record.about["arrays"] if record else ())}
     chunks = {name for name in entries if name == "c" or name.replace(".", "").isdigit()}
     is_array = ".zarray" in entries or b'"chunk_grid"' in (folder.get("zarr.json") or b"")
     others = sorted(entries.keys() - known - (chunks if is_array else set()))
+    others = [name for name in others if not _hollow(folder, name, entries[name])]
     return [name for name in others if not (entries[name] and folder.entries(name).keys() & set(_MARKS))]
 
 

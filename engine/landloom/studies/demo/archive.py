@@ -89,7 +89,7 @@ def _plots(land: Landscape, rng: np.random.Generator) -> gpd.GeoDataFrame:
     cells = (rng.choice(np.flatnonzero(land.cover == code), count, False) for code, count in enumerate(PLOTS))
     rows, columns = np.unravel_index(rng.permutation(np.concatenate(list(cells))), GRID.shape)
     moved = np.array([columns, rows]) + rng.normal(0.5, 0.5, (2, len(rows)))
-    x, y = GRID.affine * tuple(moved.clip(0.1, [[GRID.width - 0.1], [GRID.height - 0.1]]))
+    x, y = GRID.affine @ tuple(moved.clip(0.1, [[GRID.width - 0.1], [GRID.height - 0.1]]))
     table = {
         "type": np.array(list(COLORS))[land.cover[rows, columns]],
         "height_m": (land.canopy_m[rows, columns] * rng.lognormal(0, 0.1, len(rows))).round(1),
@@ -99,7 +99,7 @@ def _plots(land: Landscape, rng: np.random.Generator) -> gpd.GeoDataFrame:
 
 def _districts() -> gpd.GeoDataFrame:
     centres = {"Riverside": (110, 190), "Crater": (390, 110), "Southwood": (360, 320)}
-    points = shapely.multipoints([GRID.affine * centre for centre in centres.values()])
+    points = shapely.multipoints([GRID.affine @ centre for centre in centres.values()])
     cells = shapely.voronoi_polygons(points, extend_to=GRID.extent.geom).geoms
     shapes = [next(cell for cell in cells if cell.contains(point)) & GRID.extent.geom for point in points.geoms]
     return gpd.GeoDataFrame({"name": list(centres)}, geometry=shapes, crs=str(GRID.crs)).to_crs("EPSG:4326")
