@@ -190,7 +190,7 @@ class Study:
         self.outputs.put(METRICS, json.dumps(record, indent=2, ensure_ascii=False) + "\n")
         self.outputs.finish()
         finding = f"Synthetic data. {finding}" if self.demo else finding
-        return Result(self.outputs.folder.url, finding, record, sorted(self.outputs.claimed))
+        return Result(self.outputs.folder.url, finding, record, sorted({n.split("/")[0] for n in self.outputs.claimed}))
 
 
 class _Estimated(Exception):

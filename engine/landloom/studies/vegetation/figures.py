@@ -11,10 +11,8 @@ from matplotlib.lines import Line2D
 import landloom as ll
 from landloom.cube.opening import plan_any
 from landloom.models.months import monthly_series
-from landloom.report import legends
 from landloom.report.canvas import ACCENT, COLORS, INK, SOFT, figure, finish, plain
-from landloom.report.frames import draw_image, frame, stretch_of
-from landloom.report.reduced import Plane, reduce
+from landloom.report.frames import stretch_of
 from landloom.studies.vegetation.compressors import COMPRESSORS
 from landloom.studies.vegetation.scoring import Comparison
 
@@ -25,12 +23,10 @@ Colors = Mapping[Any, str]
 def maps(cube: Any, layer: str, title: str) -> Any:
     """The three features as red, green and blue, beside the classes."""
     plan = plan_any(cube)
-    values, grid = reduce(plan, [Plane("latent", (component,)) for component in range(3)])
+    grid = plan.grid
     shape = float(np.clip(stretch_of(grid) * grid.height / grid.width, 0.4, 1.4))
     picture, (left, right) = figure(1, 2, (8.8, 1.2 + 4.0 * shape))
-    draw_image(left, legends.blend(values, None, False), grid)
-    frame(left, plan.grid)
-    finish(left, "Three features as red, green and blue")
+    ll.plot.rgb(cube[["latent"]], title="Three features as red, green and blue", ax=left)
     ll.plot.classes(plan, layer, legend="below", title=title, ax=right)
     return picture
 

@@ -50,7 +50,7 @@ def _recipe(study: Study, target: str | None, crs: Any) -> Result:
 
 def _classify(study: Study, plots: Plots, lesson: Lesson) -> Result:
     comparison = compare(plots, study.paper)
-    accuracy = comparison.accuracy["mean"].drop(COMMONEST)
+    accuracy = comparison.accuracy["mean"].drop(COMMONEST, level=0)
     if study.paper:
         accuracy = accuracy[accuracy.index.isin(PAPERS, level=0)]
     best, shown = accuracy.idxmax(), accuracy.xs(3, level=1).drop(IMPORTANCE).idxmax()

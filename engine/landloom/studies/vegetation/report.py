@@ -26,11 +26,11 @@ def classes(
 ) -> Result:
     accuracy, labels = comparison.accuracy, plots.labelled[plots.target]
     few = accuracy["mean"].xs(3, level=1)
-    naive, mapped = accuracy.loc[COMMONEST, "mean"].iloc[0], accuracy.loc[best]
+    naive, mapped = accuracy["mean"][COMMONEST, 0], accuracy.loc[best]
     finding = (
         f"Three features tell {labels.nunique()} classes apart with {few.max():.1%} held-out accuracy at best, by "
         f"{few.idxmax().lower()}. The model is a forest on {_words(best)}, with {_text(mapped)}; always naming the "
-        f"commonest class gives {naive:.1%}." + " No model beat that baseline." * (naive >= mapped["mean"])
+        f"commonest class gives {naive:.1%}." + " No model beat that baseline." * bool(naive >= mapped["mean"])
     )
     headline = {"held-out accuracy": f"{mapped['mean']:.1%}", "from three features": f"{few.max():.1%}"}
     page = study.page("Vegetation types from a year of imagery", finding, headline | {"labelled rows": len(labels)})
@@ -91,8 +91,8 @@ def _text(accuracy: pd.Series) -> str:
 
 
 def _compressors(page: Page, comparison: Comparison, labels: pd.Series, colors: figures.Colors) -> None:
-    texts = comparison.accuracy.apply(_text, axis=1)
-    table = texts.loc[list(COMPRESSORS)].unstack().loc[list(COMPRESSORS)].add_suffix(" features")
+    texts = comparison.accuracy.apply(_text, axis=1).sort_index()
+    table = texts[texts.index.isin(COMPRESSORS, level=0)].unstack().loc[list(COMPRESSORS)].add_suffix(" features")
     caption = (
         f"Held-out accuracy, with 95% intervals. All {texts[EVERYTHING].index[0]} features give "
         f"{texts[EVERYTHING].iloc[0]}. {IMPORTANCE} and the {GUIDED.lower()} use training labels; no other does."

@@ -58,7 +58,7 @@ def histogram(trial: Trial) -> Any:
     values = reduce(trial.scene.backscatter, [Plane(band)], SHOWN_PX)[0]
     values, levels = values[np.isfinite(values)], LEVELS[band]
     picture, ax = figure(size=(7.2, 2.7))
-    ax.hist(values, 128, (GREYS[band][0] - 10, GREYS[band][1] + 7), color=LINE)
+    ax.hist(values, 128, range=(GREYS[band][0] - 10, GREYS[band][1] + 7), color=LINE)
     ax.axvspan(levels.strict, levels.lenient, color=ACCENT, alpha=0.18, lw=0, label="range of the context threshold")
     if VALLEY in trial.models:
         valley = trial.models[VALLEY].summary["level"]
