@@ -60,7 +60,7 @@ def cell_text(value: Any) -> str:
     """One value on its own."""
     if isinstance(value, list | tuple):
         return ", ".join(map(cell_text, value))
-    return column_text([value], years=isinstance(value, int | np.integer) and abs(value) < 10_000)[0]
+    return column_text([value], years=isinstance(value, int | np.integer) and abs(int(value)) < 10_000)[0]
 
 
 def _style(numbers: Sequence[float]) -> str:
