@@ -81,6 +81,12 @@ def test_the_command_is_recorded_without_tokens(image, tmp_path):
     ]  # fmt: skip
 
 
+def test_results_may_go_to_an_object_store(tmp_path):
+    for _ in range(2):
+        result = run((), f"memory://{tmp_path.name}", demo=True)
+    np.testing.assert_array_equal(result.map.a, noise(4, 4))
+
+
 def test_a_dry_run_writes_nothing(tmp_path):
     assert "Tasks" in run((), tmp_path / "out", demo=True, dry_run=True).finding
     assert not (tmp_path / "out").exists()

@@ -56,6 +56,11 @@ def test_no_labels_are_needed_however_much_is_water(share, tmp_path, unreported)
     assert (water[3:] == truth[3:]).mean() > 0.98
 
 
+def test_a_scene_of_one_value_and_one_polarisation_is_mapped(tmp_path, unreported):
+    scene = tif(tmp_path / "lake_VV.tif", np.full((16, 16), 0.005, "f4"))
+    assert (ll.studies.water(scene, out=tmp_path / "out").map.water == 1).all()
+
+
 def test_dark_fields_are_water_only_beside_open_water():
     vh = np.full((40, 400), -15, "f4")
     vh[:, :40], vh[:, 40:60], vh[:, 340:360] = -28, -22, -22

@@ -41,4 +41,4 @@ class Blend(Chain):
 
     def _forward(self, weights: Arrays, x: Any) -> Arrays:
         each = [part.apply(_own(weights, index), x)["prediction"] for index, part in enumerate(self.parts)]
-        return self._head(weights, (sum(each) / len(each)).reshape(self.schema.outputs, -1))
+        return self._head(weights, (sum(each[1:], each[0]) / len(each)).reshape(self.schema.outputs, -1))

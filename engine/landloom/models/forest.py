@@ -1,19 +1,24 @@
 """The random forest. scikit-learn grows the trees, which are then kept and applied as plain arrays."""
 
+import threading
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from landloom import limits
 from landloom.errors import InputError
 from landloom.kernels.trees import forest_mean
 from landloom.models.base import Arrays, Model
-from landloom.models.threads import cores
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from landloom.models.examples import Examples
+
+# scikit-learn swaps the process's warning filters around each tree, so two fits at once trip over each other.
+# Forests take turns, each on all cores.
+_growing = threading.Lock()
 
 
 @dataclass(eq=False)
@@ -65,8 +70,10 @@ class Forest(Model):
             max_depth=self.depth,
             max_features=float(self.tried) if self.tried else "sqrt" if classes else 1 / 3,
             random_state=self.seed,
-            n_jobs=cores() if examples.x.size > 20_000 else 1,
-        ).fit(examples.x, examples.y)
+            n_jobs=limits.threads() if examples.x.size > 20_000 else 1,
+        )
+        with _growing:
+            forest.fit(examples.x, examples.y)
         self.summary["importance"] = forest.feature_importances_.tolist()
         arrays = _flatten([estimator.tree_ for estimator in forest.estimators_])
         if classes:  # a fold's training rows may lack a class

@@ -48,7 +48,7 @@ class MaskedAutoencoder(Autoencoder):
             labels = examples.matrix
         weights, summary = train(
             _loss, (self.activation, self._groups(), self.hide), weights, examples.x, labels, held, rng,
-            steps=steps_for(np.count_nonzero(~held), self.batch, self.epochs, 80, 1000, 10_000),
+            steps=steps_for(int((~held).sum()), self.batch, self.epochs, 80, 1000, 10_000),
             batch=self.batch,
             rate=self.rate,
             patience=20,
@@ -72,7 +72,7 @@ class GuidedAutoencoder(MaskedAutoencoder):
     """
 
     kind = "guided-autoencoder"
-    tasks = ("classes",)
+    tasks = ("classes",)  # type: ignore[assignment]
     needs_target = True
 
     _: KW_ONLY

@@ -21,6 +21,11 @@ def transform(pixel_m: float) -> Affine:
     return Affine(pixel_m, 0, WEST, 0, -pixel_m, NORTH)
 
 
+def centres_of(row: np.ndarray, col: np.ndarray, pixel_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """The x and y of pixels."""
+    return WEST + pixel_m * (col + 0.5), NORTH - pixel_m * (row + 0.5)
+
+
 def write_image(path: Path, bands: Mapping[str, np.ndarray], pixel_m: float) -> None:
     """A GeoTIFF of float32 bands under their names."""
     pixels = np.array(list(bands.values()), np.float32)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from landloom.studies.synthetic import smooth_noise, transform, write_image
+from landloom.studies.synthetic import centres_of, smooth_noise, write_image
 
 SHAPE, PIXEL_M, SAMPLES = (150, 220), 90, 140
 # The reflectance of bare soil, of a salt crust and of crops.
@@ -38,6 +38,6 @@ def make_demo(folder: Path) -> None:
     write_image(folder / "imagery.tif", bands, PIXEL_M)
     write_image(folder / "elevation.tif", {"elevation": elevation}, PIXEL_M)
     row, col = (rng.integers(side, size=SAMPLES) for side in SHAPE)
-    x, y = transform(PIXEL_M) @ (col + 0.5, row + 0.5)
+    x, y = centres_of(row, col, PIXEL_M)
     measured = salinity[row, col] * rng.lognormal(0, 0.25, SAMPLES)
     pd.DataFrame({"x": x, "y": y, "EC": measured.round(2)}).to_csv(folder / "soil.csv", index=False)

@@ -71,9 +71,11 @@ def _finding(part: Part) -> str:
         f"{_WORDS[best].capitalize()} predicts held-out {target} with an R² of {scores[best].text('r2')}, against "
         f"{' and '.join(rivals)}."
     )
+    if scores[best].intervals["r2"][0] <= 0:
+        return f"{text} That is not clearly better than the mean of the samples."
     if DISTANCE in scores and scores[DISTANCE]["r2"] >= scores[best]["r2"]:
         return f"{text} Interpolating between samples does as well, so the imagery adds nothing."
-    return text + " That is not clearly better than the mean." * (scores[best].intervals["r2"][0] <= 0)
+    return text
 
 
 def _metrics(part: Part) -> dict[str, Any]:
@@ -132,7 +134,11 @@ def _features(page: Page, part: Part, prefix: str) -> None:
     page.section(f"{prefix}The features", f"Stepwise regression on all samples gives: {part.linear.equation}")
     if len(terms := part.linear.coefficients):
         terms = terms.set_axis(["Coefficient", "Standard error", "p"], axis=1).rename_axis("Feature")
-        page.table(terms, "The equation's terms. Selection makes their p-values too small.", formats={"p": _p_value})
+        page.table(
+            terms,
+            "The equation's terms. Selection makes their p-values too small.",
+            formats={"Coefficient": ".5g", "Standard error": ".3g", "p": _p_value},
+        )
     caption = "Green correlations have p < 0.05. For sensitivity, a feature is held at its mean; at 1 it is not needed."
     page.figure(figures.relations(part.correlations, part.sensitivity, target), caption)
     table = part.statistics.rename(columns=str.capitalize).rename(columns={"Sd": "SD"}).join(part.correlations)
@@ -142,7 +148,7 @@ def _features(page: Page, part: Part, prefix: str) -> None:
 
 
 def _p_value(p: float) -> str:
-    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _protocol(part: Part) -> dict[str, str]:

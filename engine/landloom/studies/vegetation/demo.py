@@ -8,7 +8,7 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 from odc.geo.xr import xr_coords
 
-from landloom.studies.synthetic import CRS, smooth_noise, transform
+from landloom.studies.synthetic import CRS, centres_of, smooth_noise, transform
 
 SHAPE, PIXEL_M, PLOTS = (72, 108), 20, 480
 # Green cover in winter and at its peak, the day of that peak, the season's length in days, and the leaves' NIR.
@@ -46,7 +46,7 @@ def make_demo(folder: Path) -> None:
     coords = {"time": dates, **xr_coords(GeoBox(SHAPE, transform(PIXEL_M), CRS))}
     xr.Dataset(bands, coords).to_zarr(folder / "scenes.zarr", mode="w", zarr_format=2)
     row, col = np.unravel_index(rng.choice(truth.size, PLOTS, replace=False), SHAPE)
-    x, y = transform(PIXEL_M) @ (col + 0.5, row + 0.5)
+    x, y = centres_of(row, col, PIXEL_M)
     pd.DataFrame({"x": x, "y": y, "type": np.array(list(KINDS))[truth[row, col]]}).to_csv(
         folder / "plots.csv", index=False
     )

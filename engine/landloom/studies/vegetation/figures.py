@@ -13,7 +13,7 @@ from landloom.cube.opening import plan_any
 from landloom.models.months import monthly_series
 from landloom.report.canvas import ACCENT, COLORS, INK, SOFT, figure, finish, plain
 from landloom.report.frames import stretch_of
-from landloom.studies.vegetation.compressors import COMPRESSORS
+from landloom.studies.vegetation.compressors import COMPRESSORS, PAPERS
 from landloom.studies.vegetation.scoring import Comparison
 
 MOST_POINTS = 1500
@@ -52,17 +52,18 @@ def scatter(codes: Mapping[str, pd.DataFrame], labels: pd.Series, colors: Colors
 
 
 def accuracies(comparison: Comparison) -> Any:
-    sizes = sorted({size for name, size in comparison.draws if name in COMPRESSORS})
-    picture, axes = figure(len(sizes), 1, (8.8, 1.1 + 1.25 * len(sizes)), sharex=True, squeeze=False)
+    """A histogram for each compressor and size, one above another."""
     drawn = {key: 100 * values for key, values in comparison.draws.items() if key[0] in COMPRESSORS}
-    edges = np.histogram_bin_edges(np.concatenate(list(drawn.values())), 36)
-    colors = dict(zip(COMPRESSORS, COLORS, strict=False))
+    sizes, edges = sorted({size for _, size in drawn}), np.histogram_bin_edges(list(drawn.values()), 30)
+    picture, axes = figure(1, len(sizes), (8.8, 3.4), sharex=True, sharey=True, squeeze=False)
     for ax, size in zip(axes.flat, sizes, strict=True):
-        for name, color in colors.items():
-            ax.hist(drawn[name, size], edges, histtype="stepfilled", facecolor=f"{color}22", edgecolor=color)
-        ax.set(yticks=[], ylabel=f"{size} features")
-    axes[-1, 0].set_xlabel("Accuracy (%)")
-    _legend(picture, colors, columns=3)
+        for row, name in enumerate(COMPRESSORS):
+            counts = np.histogram(drawn[name, size], edges)[0]
+            color = ACCENT if name in PAPERS else COLORS[2]
+            ax.stairs(0.85 * counts / counts.max() - row, edges, baseline=-row, fill=True, color=color, alpha=0.8)
+        ax.set_yticks(0.3 - np.arange(len(COMPRESSORS)), COMPRESSORS)
+        ax.set_xlabel("Accuracy (%)")
+        finish(ax, f"{size} features")
     return picture
 
 
@@ -96,9 +97,7 @@ def seasons(rows: pd.DataFrame, labels: pd.Series, colors: Colors) -> Any:
     return finish(ax, "Through the year")
 
 
-def _legend(picture: Any, colors: Colors, columns: int = 6) -> None:
+def _legend(picture: Any, colors: Colors) -> None:
     marks = [Line2D([], [], marker="s", linestyle="", color=color) for color in colors.values()]
     names = [plain(label) for label in colors]
-    picture.legend(
-        marks, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=8.5, handletextpad=0
-    )
+    picture.legend(marks, names, loc="outside lower center", ncols=5, frameon=False, fontsize=8.5, handletextpad=0)

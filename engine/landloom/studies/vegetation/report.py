@@ -24,12 +24,13 @@ PAPER = (
 def classes(
     study: Study, plots: Plots, comparison: Comparison, best: Key, shown: str, model: Model, cube: Any
 ) -> Result:
-    accuracy, labels = comparison.accuracy, plots.labelled[plots.target]
+    accuracy, labels = comparison.accuracy, pd.DataFrame(plots.labelled)[plots.target]
     few = accuracy["mean"].xs(3, level=1)
     naive, mapped = accuracy["mean"][COMMONEST, 0], accuracy.loc[best]
+    which = "The best of the paper's models" if study.paper else "The best model"
     finding = (
         f"Three features tell {labels.nunique()} classes apart with {few.max():.1%} held-out accuracy at best, by "
-        f"{few.idxmax().lower()}. The model is a forest on {_words(best)}, with {_text(mapped)}; always naming the "
+        f"{few.idxmax().lower()}. {which} is a forest on {_words(best)}, with {_text(mapped)}; always naming the "
         f"commonest class gives {naive:.1%}." + " No model beat that baseline." * bool(naive >= mapped["mean"])
     )
     headline = {"held-out accuracy": f"{mapped['mean']:.1%}", "from three features": f"{few.max():.1%}"}
@@ -98,7 +99,9 @@ def _compressors(page: Page, comparison: Comparison, labels: pd.Series, colors: 
         f"{texts[EVERYTHING].iloc[0]}. {IMPORTANCE} and the {GUIDED.lower()} use training labels; no other does."
     )
     page.section("The compressors compared").table(table.rename_axis("Compressor"), caption).text(PAPER)
-    page.figure(figures.accuracies(comparison), f"The accuracy in {DRAWS:,} resamplings of what was held out.")
+    page.figure(
+        figures.accuracies(comparison), f"The accuracy in {DRAWS:,} resamplings. The paper's compressors are green."
+    )
     page.figure(figures.scatter(comparison.codes, labels, colors), "Three features of the first fold's held-out rows.")
     page.figure(figures.importance(comparison.importance), "Each feature's share of the forest's decrease in impurity.")
 

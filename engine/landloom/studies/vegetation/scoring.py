@@ -69,7 +69,8 @@ def _one_fold(plots: Plots, fold: Fold) -> Outcome:
     train, test = (pd.DataFrame(table.iloc[rows]) for rows in fold)
     lesson = Lesson(plots.features, plots.target, train, _unlabelled(plots, fold))
     whole = lesson.forest(plots.features)
-    predicted, codes = {}, {}
+    predicted = {}
+    codes: dict[str, pd.DataFrame] = {}
     for name in COMPRESSORS:
         for size in [size for size in compressors.SIZES if size < len(plots.features)]:
             if name == IMPORTANCE:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ FEWEST_MONTHS = 3
 def monthly_layers(study: Study, rasters: Sequence[Plan]) -> Plan:
     """Features such as `NDVI_m03`, with years pooled and gaps filled."""
     if study.inputs.catalogs or not rasters:
-        source = study.scenes(ARCHIVE)
+        source: Any = study.scenes(ARCHIVE)
         wanted = possible_indices([*source.bands, *["nir"] * ("nir08" in source.bands)])
     elif all(plan.step_dim == "month" for plan in rasters):
         return _checked(plan_features(list(rasters), fill="linear"))

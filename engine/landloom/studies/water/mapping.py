@@ -71,7 +71,8 @@ def with_areas(plan: Plan, areas: pd.DataFrame) -> Plan:
 
 
 def _water(tasks: dict[int, Task], step: int) -> Pixels:
-    wet, seen, found = np.float32(0), np.float32(0), {}
+    wet = seen = np.zeros((), np.float32)
+    found = {}
     for number, task in tasks.items():
         codes = task()["prediction"]
         if number == step:

@@ -3,13 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from landloom.models.ard import MLPARD
 from landloom.models.base import Model
+from landloom.models.examples import FEWEST_ROWS
 from landloom.models.oneclass import OneClassSOM, OneClassSVM
 from landloom.models.prediction import plan_prediction
-from landloom.models.threshold import Threshold
+from landloom.models.threshold import Threshold, valley_emphasis
 from landloom.plan import Plan
 from landloom.report.reduced import Plane, reduce
 from landloom.studies.water.context import ADJUSTED, LEVELS, main_band, with_context
@@ -37,12 +39,13 @@ class Method:
 
     def calibrate(self, scene: Scene) -> Model:
         """A method that needs no labels, made ready for a scene."""
-        if self.name != VALLEY:
-            return replace(self.model).fit(pd.DataFrame(0.0, range(8), self.features), features=self.features)
-        [values], _ = reduce(scene.backscatter, [Plane(self.features[0])], HISTOGRAM_SIDE_PX)
-        return replace(self.model).fit(
-            pd.DataFrame({self.features[0]: values.ravel()}).dropna(), features=self.features
-        )
+        [feature], model = self.features, self.model
+        if self.name == VALLEY:
+            values = reduce(scene.backscatter, [Plane(feature)], HISTOGRAM_SIDE_PX)[0]
+            values = values[np.isfinite(values)]
+            model = Threshold(valley_emphasis(values) if values.size and np.ptp(values) else LEVELS[feature].usual)
+        # With its level given, a threshold takes nothing from the rows but the feature's name.
+        return replace(model).fit({feature: np.zeros(FEWEST_ROWS)}, features=[feature])
 
     def classify(self, model: Model, scene: Scene) -> Plan:
         """The plan whose `prediction` is 1 for water."""

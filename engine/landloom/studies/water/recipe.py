@@ -50,7 +50,8 @@ def _recipe(study: Study, target: str | None, seed: int) -> Result:
     trial = try_methods(methods, scenes, table, rows)
     learned = trial.models[chosen.name]
     study.save(learned)
-    maps, areas = {}, []
+    maps: dict[str, Any] = {}
+    areas = []
     for series in series_of(scenes):
         models = [learned if chosen.needs_labels else chosen.calibrate(scene) for scene in series]
         plan = plan_water(series, list(map(chosen.classify, models, series)), chosen.name)

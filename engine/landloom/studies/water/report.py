@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from landloom.evaluation.metrics import NAMES
+from landloom.evaluation.metrics import NAMES, Scores
 from landloom.report.page import Page
 from landloom.studies.frame import Result, Study
 from landloom.studies.water import context, figures
-from landloom.studies.water.methods import NETWORK, RULE, VALLEY, Method
+from landloom.studies.water.methods import RULE, VALLEY, Method
 from landloom.studies.water.scenes import Scene, series_of
 from landloom.studies.water.scoring import ALL_DRY, Comparison
 from landloom.studies.water.trial import Trial
@@ -36,19 +36,22 @@ def publish(
     }
     if comparison:
         scores = comparison.scores[chosen.name]
-        known = [name for name in SCORES[:3] if pd.notna(scores[name]) and scores.confusion.sum(axis=1).all()]
-        headline |= {f"held-out {NAMES.get(name, name)}": f"{scores[name]:.3f}" for name in known or ["accuracy"]}
+        known = SCORES[:3] if _has_both(scores) else ("accuracy",)
+        headline |= {f"held-out {NAMES.get(name, name)}": f"{scores[name]:.3f}" for name in known}
     page = study.page("Surface water from Sentinel-1", finding, headline)
     _maps(page, scenes, trial, maps, areas)
     _methods(page, chosen, comparison, trial)
     page.protocol(_protocol(study, scenes, comparison))
-    relevance = {name: model.relevance for name, model in trial.models.items() if name.startswith(NETWORK)}
-    metrics = {"method": chosen.name, "areas": areas.reset_index(), "relevance": relevance}
+    metrics = {"method": chosen.name, "areas": areas.reset_index(), "relevance": trial.relevance}
     metrics |= {"seconds": trial.seconds.to_dict("index"), "valley_db": trial.models[VALLEY].summary["level"]}
     if comparison:
         metrics |= {"protocol": comparison.protocol, "scores": comparison.scores}
         metrics |= {"water_share_by_scene": comparison.by_scene.to_dict("index")}
     return study.finish(finding, metrics, page.html())
+
+
+def _has_both(scores: Scores) -> bool:
+    return bool(pd.DataFrame(scores.confusion).sum(axis=1).all())
 
 
 def _wettest(areas: pd.DataFrame, maps: int) -> pd.Series:
@@ -68,7 +71,7 @@ def _verdict(chosen: Method, comparison: Comparison | None) -> str:
         caveat = ", which finds water even in a scene that has none" * (chosen.name == VALLEY)
         return f"The method is {chosen.name}{caveat}. There are no labels, so the map is unchecked."
     scores = comparison.scores[chosen.name]
-    if not scores.confusion.sum(axis=1).all():  # type: ignore[union-attr]
+    if not _has_both(scores):
         return f"The labels have only one class. {chosen.name} agrees with {scores['accuracy']:.1%} of them."
     fixed = next(name for name in comparison.scores if name.startswith("Fixed"))
     beside = f"against {comparison.scores[fixed]['iou']:.3f} for a fixed threshold"
@@ -88,7 +91,8 @@ def _maps(page: Page, scenes: Sequence[Scene], trial: Trial, maps: Mapping[str, 
     if len(maps) > 1:
         where = f"Each scene's map is in the folder maps, and map.zarr is that of {next(iter(maps))}."
         page.figure(
-            figures.gallery(maps), f"The first {min(len(maps), figures.MOST_SCENES)} of {len(maps)} maps. {where}"
+            figures.gallery(maps),
+            f"The first {figures.MOST_SCENES} scenes. " * (len(maps) > figures.MOST_SCENES) + where,
         )
     if len(areas) > 1:
         table = areas.set_axis(["Water (km²)", "Observed (km²)", "Share"], axis=1).rename_axis("Scene")
@@ -98,9 +102,10 @@ def _maps(page: Page, scenes: Sequence[Scene], trial: Trial, maps: Mapping[str, 
 def _methods(page: Page, chosen: Method, comparison: Comparison | None, trial: Trial) -> None:
     page.section("The methods compared")
     if comparison:
-        rows = {name: {"IoU (95%)": scores.text("iou")} for name, scores in comparison.scores.items()}
-        for name, scores in comparison.scores.items():
-            rows[name] |= {key.capitalize(): scores[key] for key in SCORES[1:]}
+        rows = {
+            name: {"IoU (95%)": scores.text("iou"), **{key.capitalize(): scores[key] for key in SCORES[1:]}}
+            for name, scores in comparison.scores.items()
+        }
         table = pd.DataFrame.from_dict(rows, "index").replace("nan", "–").rename_axis("Method")
         table = table.join(trial.seconds.set_axis(["Fit (s)", "Map (s)"], axis=1))
         size = " × ".join(f"{side:,}" for side in trial.scene.backscatter.grid.shape.wh)
@@ -110,7 +115,7 @@ def _methods(page: Page, chosen: Method, comparison: Comparison | None, trial: T
         )
         formats = dict.fromkeys(table.columns[1:5], ".3f") | dict.fromkeys(table.columns[5:], ".2f")
         page.table(table, caption, formats=formats, bold=[chosen.name]).text(PAPER)
-    if not any(name.startswith(NETWORK) for name in trial.models):
+    if not trial.relevance:
         page.text("The one-class SVM, the one-class SOM and MLP-ARD need wet and dry labels in several places.")
     page.figure(figures.side_by_side(trial), f"{trial.scene.name} by each method.")
     caption = (
@@ -122,10 +127,9 @@ def _methods(page: Page, chosen: Method, comparison: Comparison | None, trial: T
         page.table(
             comparison.by_scene, "The share of each scene's held-out pixels that is called water.", formats=".1%"
         )
-    relevance = {name: model.relevance for name, model in trial.models.items() if name.startswith(NETWORK)}
-    if relevance:
+    if trial.relevance:
         caption = "Each input's relevance: the inverse of the weight decay that the evidence gave it, as a share."
-        page.table(pd.DataFrame(relevance).rename_axis("Input"), caption, formats=".1%")
+        page.table(pd.DataFrame(trial.relevance).rename_axis("Input"), caption, formats=".1%")
 
 
 def _protocol(study: Study, scenes: Sequence[Scene], comparison: Comparison | None) -> dict[str, str]:

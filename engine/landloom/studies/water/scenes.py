@@ -123,7 +123,7 @@ def _scenes(study: Study, name: str, plans: list[Plan]) -> Iterator[Scene]:
     if source.steps > 1 and source.step_dim != "time":
         raise InputError(f"{name} has a dimension {source.step_dim!r}, and scenes need dates. Call it `time`.")
     dates = source.coords["time"].values.astype("M8[s]") if source.step_dim == "time" else [date_in(name)]
-    bands = [band for band in ("vv", "vh") if band in source.variables]
+    bands: list[str] = [band for band in ("vv", "vh") if band in source.variables]
     for step, date in enumerate(dates):
         scene = Scene(name if len(dates) == 1 else f"{name} {str(date)[:16].removesuffix('T00:00')}", source, date)
         samples = {band: first_values(source, band, step, _is_measured) for band in bands}

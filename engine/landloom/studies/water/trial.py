@@ -3,13 +3,16 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyproj
+from threadpoolctl import threadpool_limits
 
 from landloom.cube.subsets import SubsetPlan, derived_fields
 from landloom.grid import Window, subgrid
+from landloom.models.ard import MLPARD
 from landloom.models.base import Model
 from landloom.report.reduced import Plane, reduce
 from landloom.studies.water.methods import TARGET, Method
@@ -26,6 +29,10 @@ class Trial:
     maps: dict[str, np.ndarray]  # reduced copies, of 1, 0 and NaN
     seconds: pd.DataFrame  # to fit, and to map
 
+    @property
+    def relevance(self) -> dict[str, pd.Series]:
+        return {name: model.relevance for name, model in self.models.items() if isinstance(model, MLPARD)}
+
 
 def try_methods(
     methods: Sequence[Method], scenes: Sequence[Scene], table: pd.DataFrame | None, training: pd.DataFrame | None
@@ -37,7 +44,8 @@ def try_methods(
     models, maps, seconds = {}, {}, {}
     for method in methods:
         start = time.perf_counter()
-        models[method.name] = method.learn(training) if method.needs_labels else method.calibrate(scene)
+        with threadpool_limits(1, "blas"):  # matrices this thin are slower on several threads
+            models[method.name] = method.learn(training) if method.needs_labels else method.calibrate(scene)
         fitted = time.perf_counter()
         [maps[method.name]], _ = reduce(method.classify(models[method.name], part), [Plane("prediction")], SHOWN_PX)
         seconds[method.name] = {"fit_seconds": fitted - start, "map_seconds": time.perf_counter() - fitted}
@@ -54,5 +62,5 @@ def _part(scene: Scene, labels: pd.DataFrame | None) -> Scene:
     sides = [min(SIDE_PX, side) for side in grid.shape]
     corner = np.clip(np.array([row, col]) - SIDE_PX / 2, 0, np.subtract(tuple(grid.shape), sides)).astype(int)
     window = Window(*corner.tolist(), *sides)
-    fields = derived_fields(plan) | {"grid": subgrid(grid, window)}
+    fields: dict[str, Any] = dict(derived_fields(plan), grid=subgrid(grid, window))
     return replace(scene, backscatter=SubsetPlan(**fields, whole=plan, kept_steps=[0], kept=window))

@@ -38,7 +38,8 @@ def labelled_pixels(
     tables = [_read_shapes(location, target) for location in (*study.inputs.vectors, *study.inputs.tables)]
     if not rasters and not tables:
         return None
-    most, parts = MOST_PIXELS // max(4, len(scenes)), []
+    most = MOST_PIXELS // max(4, len(scenes))
+    parts: list[pd.DataFrame] = []
     for number, scene in enumerate(scenes):
         for labels in (*_rasters_of(scene, scenes, rasters), *_shapes_of(scene, tables)):
             rows = ll.sample(with_context(scene.backscatter), labels, n=most, date=False)
