@@ -160,6 +160,7 @@ def plot(figures, path):
         axes.set(xticks=x, ylim=0)
         axes.legend(frameon=False)
     held.bar_label(held.bar([f"{run['area']}×" for run in areas], [run["peak_mb"] for run in areas], 0.5), fmt="%.0f")
+    held.margins(y=0.12)
     speed.set(title=f"NDVI medians on {figures['cluster']} workers", xlabel="Threads", ylabel="Tiles a second")
     planned.set(title="Planning a year", xlabel="Items", ylabel="Seconds, whole process")
     held.set(title="Peak memory on threads", xlabel="Area", ylabel="MB", visible=bool(areas))
@@ -179,6 +180,7 @@ def cases(work, quick):
     (one, two), (few, many), (small, large) = figures["workers"], figures["planning"], figures["memory"]
     notes = figures["dispatch"] | figures["projection"] | {"transfers": two["transfers_between_workers"]}
     notes["memory_at_ten_times_the_area"] = large["peak_mb"] / small["peak_mb"]
+    notes, few = ({name: round(value, 2) for name, value in facts.items()} for facts in (notes, few))
     yield Result("Two workers on two cores", Timing(two["seconds"]), "one on one", Timing(one["seconds"]), 1.8, notes)
     linear = Timing(10 * few["seconds"], 10 * few["peak_mb"])
     planned = Timing(many["seconds"], many["peak_mb"])

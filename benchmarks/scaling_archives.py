@@ -88,6 +88,7 @@ def catalog(work, tiles):
 
 def imagery(folder, side, passes, storage=None):
     """The items of one square of `side` pixels and of ten, over three months, with their files here or at `storage`."""
+    shutil.rmtree(folder, ignore_errors=True)
     rng, side_m, items = np.random.default_rng(0), 10 * side, []
     looks = [_look(folder / f"look{number}", side, rng) for number in range(LOOKS)]
     dates = [datetime.date(2023, month, 1 + day * 28 // passes) for month in MONTHS for day in range(passes)]

@@ -10,6 +10,7 @@ import xarray as xr
 
 import landloom as ll
 from landloom.clusters.running import active_client
+from landloom.store.folder import Folder
 from support.archives import cloudy_archive, quietly, save_items
 from support.faults import objects
 from support.jobs import ramp
@@ -69,6 +70,12 @@ def test_a_store_that_cannot_be_reached_gives_a_message(s3, fault, monkeypatch, 
     }[fault]
     with dask.config.set({"landloom.retries": 0}), pytest.raises(ll.LandloomError, match=advice):
         ll.write(ramp(8, 8), f"{s3.bucket}/never.zarr", storage_options=options)
+
+
+def test_a_write_to_a_stalled_server_is_not_abandoned_early(s3):
+    fs, _ = Folder(s3.bucket, s3.options | {"config_kwargs": {"max_pool_connections": 7}}).resolve()
+    assert fs.exists(f"{s3.bucket}/ready")
+    assert (fs.s3.meta.config.read_timeout, fs.s3.meta.config.max_pool_connections) == (120, 7)
 
 
 def test_gateway_workers_that_join_late_get_the_keys_with_no_environment_option(s3, archive, hub, monkeypatch):

@@ -39,19 +39,16 @@ def cluster(where: str = "local", workers: Workers = None, **options: Any) -> It
     A cluster that this starts is closed when the block ends, also by an error or an interrupt. One that is given by
     its address is left running.
 
-    Parameters
-    ----------
-    where
-        "local" for processes on this machine, "gateway" for Dask Gateway as a JupyterHub configures it, "kubernetes"
-        for the Dask operator, a scheduler's address such as "tcp://10.0.0.5:8786", or "threads" for this process.
-    workers
-        How many workers, or `(least, most)` for a cluster that adapts. "8" and "2:40" mean the same.
-        With "threads", the number of threads.
-    **options
-        For "local": `threads` and `memory` of each worker, as in `threads=2, memory="4GiB"`.
-        For "gateway": the cluster options that the hub offers, such as `image`.
-        For "kubernetes": `image`, `namespace`, `threads`, `memory`, `secret` and `service_account`.
-        For an address: arguments of `distributed.Client`, such as `security`.
+    Args:
+        where: "local" for processes on this machine, "gateway" for Dask Gateway as a JupyterHub configures it,
+            "kubernetes" for the Dask operator, a scheduler's address such as "tcp://10.0.0.5:8786", or "threads" for
+            this process.
+        workers: How many workers, or `(least, most)` for a cluster that adapts. "8" and "2:40" mean the same.
+            With "threads", the number of threads.
+        **options: For "local", `threads` and `memory` of each worker, as in `threads=2, memory="4GiB"`.
+            For "gateway", the cluster options that the hub offers, such as `image`.
+            For "kubernetes", `image`, `namespace`, `threads`, `memory`, `secret` and `service_account`.
+            For an address, arguments of `distributed.Client`, such as `security`.
     """
     size = parse_size(workers)
     place = _parse_place(where)

@@ -8,12 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import fsspec.config
+
 from landloom.errors import redact
 from landloom.read.locations import filesystem, is_local
 from landloom.read.retries import retrying
 
 RECORD = "_landloom"
 SCRATCH = f"{RECORD}/scratch"
+
+# For S3's answer. s3fs would give up after 15 and try again, and a stalled server may still carry out the abandoned
+# request later, on top of a newer version of the object.
+PATIENCE_SECONDS = 120
 
 _CLOUD_LIBRARIES = ("aiobotocore", "aiohttp", "azure", "botocore", "gcsfs", "google")
 
@@ -38,7 +44,11 @@ class Folder:
     options: Mapping[str, Any] | None = field(default=None, repr=False)
 
     def resolve(self) -> tuple[Any, str]:
-        fs, path = filesystem(self.url, self.options)
+        options = dict(self.options or {})
+        if self.url.startswith("s3://"):
+            chosen = options.get("config_kwargs") or fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+            options["config_kwargs"] = {"read_timeout": PATIENCE_SECONDS, **chosen}
+        fs, path = filesystem(self.url, options)
         return fs, path.rstrip("/")
 
     def get(self, key: str) -> bytes | None:
