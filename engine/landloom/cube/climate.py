@@ -15,7 +15,7 @@ import numpy as np
 from landloom.cube.applying import plan_applied
 from landloom.cube.featuring import plan_features
 from landloom.cube.opening import plan_any
-from landloom.errors import InputError
+from landloom.errors import InputError, unknown
 from landloom.kernels import evaporation, koppen
 from landloom.plan import Coordinate, Pixels, Plan, Variable
 
@@ -54,10 +54,16 @@ def evapotranspiration(tmean: Any = None, *, tmin: Any = None, tmax: Any = None)
     return _cube(_evapotranspiration, variables, {"tmean": tmean, "tmin": tmin, "tmax": tmax})
 
 
-def koppen_geiger(tmean: Any, prec: Any) -> "xr.Dataset":
-    """`koppen`: the 30 Köppen-Geiger types by the rules of Peel et al. (2007), numbered as by Beck et al. (2018)."""
+def koppen_geiger(tmean: Any, prec: Any, *, rules: str = "peel") -> "xr.Dataset":
+    """`koppen`: the 30 Köppen-Geiger types, numbered as by Beck et al. (2018).
+
+    `rules` are "peel", as Peel et al. (2007) wrote them, or "beck", to compare with Beck's map. His classifier calls
+    more land dry where rain falls all year.
+    """
+    if rules not in koppen.EVEN_RAIN:
+        raise unknown("rules", rules, koppen.EVEN_RAIN)
     variables = {"koppen": type_variable("Köppen-Geiger type", koppen.GEIGER)}
-    return _cube(_geiger, variables, {"tmean": tmean, "prec": _given("prec", prec)})
+    return _cube(partial(_geiger, rules), variables, {"tmean": tmean, "prec": _given("prec", prec)}, about=rules)
 
 
 def koppen_trewartha(tmean: Any, prec: Any, elevation: Any = None) -> "xr.Dataset":
@@ -150,10 +156,10 @@ def type_variable(about: str, symbols: Sequence[str]) -> Variable:
     return Variable((), "uint8" if len(symbols) < 256 else "uint16", 0, attrs)
 
 
-def _cube(*arguments: Any) -> "xr.Dataset":
+def _cube(*arguments: Any, **options: Any) -> "xr.Dataset":
     from landloom.lazy import lazy_cube
 
-    return lazy_cube(plan_climate(*arguments))
+    return lazy_cube(plan_climate(*arguments, **options))
 
 
 def _given(name: str, raster: Any) -> Any:
@@ -178,8 +184,8 @@ def _evapotranspiration(months: Months) -> Pixels:
     return {"pet": estimated_pet(months)}
 
 
-def _geiger(months: Months) -> Pixels:
-    return {"koppen": koppen.geiger(months["tmean"], months["prec"])}
+def _geiger(rules: str, months: Months) -> Pixels:
+    return {"koppen": koppen.geiger(months["tmean"], months["prec"], rules)}
 
 
 def _trewartha(months: Months) -> Pixels:

@@ -4,6 +4,7 @@ import os
 import re
 import uuid
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from odc.geo.geobox import GeoBox
 from landloom.assets import Access
 from landloom.cube.subsets import keep_variables, subset
 from landloom.errors import InputError, ReadError, redact
+from landloom.grid import Window
 from landloom.plan import Plan, digest
 from landloom.read.arrays import as_plan
 from landloom.read.chunks import ChunkReader
@@ -71,6 +73,8 @@ def plan_raster(
     storage_options: Options = None,
 ) -> Plan:
     """The plan behind `open`."""
+    if not isinstance(location, str | os.PathLike):
+        raise InputError(f"Expected one path or URL, not a {type(location).__name__}. `ll.features` joins rasters.")
     url = absolute(location).rstrip("/")
     if url.endswith(".json") or (re.fullmatch(r"[\w-]+/[\w-]+", os.fspath(location)) and not os.path.exists(url)):
         from landloom.catalog.datasets import collection_store
@@ -149,10 +153,17 @@ def _record(url: str, options: Options, unfinished: bool) -> Record | None:
     return record
 
 
+def _fingerprint_of_all_steps(record: Record, step: int, window: Window) -> str:
+    """For a store whose months, say, were written together and are now read as steps."""
+    return digest(step, [record.fingerprint(written, window) for written in range(len(record.done))])
+
+
 def _plan_store(reader: ChunkReader, listing: Listing, record: Record | None) -> Plan:
     if plan := plan_zarr(reader, listing, measured=record is None):
         if record is not None:
-            plan.recorded, plan.tile = record.fingerprint, record.about["tile"]
+            same_steps = record.about["step_dim"] == plan.step_dim
+            plan.recorded = record.fingerprint if same_steps else partial(_fingerprint_of_all_steps, record)
+            plan.tile = record.about["tile"]
         return plan
     from landloom.read.netcdf import plan_file
 

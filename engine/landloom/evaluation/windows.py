@@ -1,6 +1,7 @@
 """Which run of months of weather goes most closely with a yearly target, by Spearman's rank correlation."""
 
 import calendar
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.stats import spearmanr
 
 from landloom.errors import InputError, unknown
 
-STATISTICS = {"sum": np.sum, "mean": np.mean}
+STATISTICS: dict[str, Callable[..., np.ndarray]] = {"sum": np.sum, "mean": np.mean}
 
 
 def spearman_windows(target: Any, series: Any, *, statistic: str = "mean", last_month: int = 12) -> pd.DataFrame:

@@ -18,14 +18,18 @@ THERMAL = "edcoklbahi"  # from the coldest month to the hottest
 _STEMS = [symbol.upper() if symbol[0] == "D" else symbol for symbol in TREWARTHA]  # Dc is spelled DC before letters
 LANDSCAPES = ["".join(parts) for parts in product(("", "G"), _STEMS, THERMAL, THERMAL)]
 MOUNTAIN_M = 1000
+EVEN_RAIN = {"peel": 14, "beck": 28}  # what the dryness threshold gains where neither season has 70% of the rain
 
 
-def geiger(tmean: Array, prec: Array) -> Array:
-    """Köppen-Geiger by the written rules of Peel, Finlayson and McMahon (2007), numbered as by Beck et al. (2018)."""
+def geiger(tmean: Array, prec: Array, rules: str = "peel") -> Array:
+    """Köppen-Geiger by the written rules of Peel, Finlayson and McMahon (2007), numbered as by Beck et al. (2018).
+
+    Beck's classifier, and so his map, takes all rain as summer rain unless 70% falls in winter: `rules="beck"`.
+    """
     annual, total, warmest, coldest = tmean.mean(axis=0), prec.sum(axis=0), tmean.max(axis=0), tmean.min(axis=0)
     summer, winter = _halves(prec, np.subtract(*(half.sum(axis=0) for half in _halves(tmean, True))) >= 0)
     in_summer, in_winter = summer.sum(axis=0), winter.sum(axis=0)
-    dryness = 2 * annual + np.select([in_winter >= 0.7 * total, in_summer >= 0.7 * total], [0, 28], 14)
+    dryness = 2 * annual + np.select([in_winter >= 0.7 * total, in_summer >= 0.7 * total], [0, 28], EVEN_RAIN[rules])
     dry_summer = (summer.min(axis=0) < 40) & (summer.min(axis=0) < winter.max(axis=0) / 3)
     dry_winter = winter.min(axis=0) < summer.max(axis=0) / 10
     rain = np.select([dry_summer & ~(dry_winter & (in_summer > in_winter)), dry_winter], [0, 1], 2)
@@ -37,7 +41,8 @@ def geiger(tmean: Array, prec: Array) -> Array:
         (warmest <= 10, GEIGER.index("ET") + (warmest <= 0)),
         (coldest > 0, GEIGER.index("Csa") + 3 * rain + heat),
     ]
-    index = np.select(*zip(*groups, strict=True), GEIGER.index("Dsa") + 4 * rain + heat)
+    tests, types = zip(*groups, strict=True)
+    index = np.select(tests, types, GEIGER.index("Dsa") + 4 * rain + heat)
     return np.where(np.isfinite(annual + total), index + 1, 0).astype(np.uint8)
 
 
@@ -79,7 +84,8 @@ def landscapes(tmean: Array, prec: Array, latitude: Array, elevation: Array) -> 
 
 def _thermal(month: Array) -> Array:
     # Below freezing a limit belongs to the colder class, and above it to the warmer.
-    return np.digitize(month, [-40, -25, -10, 0], right=True) + np.digitize(month, np.float32([10, 18, 22.2, 28, 35]))
+    passed = [month > limit for limit in (-40, -25, -10, 0)] + [month >= limit for limit in (10, 18, 22.2, 28, 35)]
+    return np.sum(passed, axis=0)
 
 
 def _halves(values: Array, northern: Array | bool) -> tuple[Array, Array]:

@@ -41,7 +41,7 @@ def read_layers(study: Study, learning: bool) -> Layers:
         roles.require("tmean", "prec", *["cover"] * learning)
     time = study.search_options.get("time")
     series = roles.weather(SERIES, time and str(parse_range(time)))
-    grid = cropped(study, series.get("tmean", series.get("tmin")))
+    grid = cropped(study, series["tmean" if "tmean" in series else "tmin"])
     cover = read_cover(study, roles, grid) if learning else None
     others: dict[str, Any] = {role: roles.one(role).layer for role in ("mask", "elevation") if role in roles}
     others |= {} if cover is None else {str(name): amount for name, amount in cover.amounts.items()}
@@ -49,7 +49,7 @@ def read_layers(study: Study, learning: bool) -> Layers:
     block = max(1, round(min(BLOCK_DEGREES / cell, math.sqrt(grid.height * grid.width) / 12)))
     world = area is None and "mask" not in roles and learning and grid.geographic_extent.boundingbox.top > 0
     prepare = _Prepare(
-        cover and cover.classes, shapely.box(-180, SOUTHERN_LIMIT, 180, 90) if world else area, block * cell
+        cover.classes if cover else None, shapely.box(-180, SOUTHERN_LIMIT, 180, 90) if world else area, block * cell
     )
     own = local.names("elevation" in roles) if learning else []
     names = dict.fromkeys([*NORMALS, "koppen", *own, *(["lon", "lat", *shares(cover)] if cover else ())])
@@ -80,12 +80,14 @@ def _prepare(how: _Prepare, months: Months) -> Pixels:
     months["pet"] = estimated_pet(months)
     found = dict(zip(NORMALS, [*months["tmean"], *months["prec"], *months["pet"]], strict=True))
     found["koppen"] = geiger(months["tmean"], months["prec"]).astype(np.float32)
-    land = (found["koppen"] > 0) & inside(how.area, months["lon"], months["lat"])
+    land = (found["koppen"] > 0) & np.isfinite(months["pet"].sum(axis=0))
+    land &= inside(how.area, months["lon"], months["lat"])
     if "mask" in months:
         land &= np.nan_to_num(months["mask"]) != 0
     if how.classes is not None:
         cover = fractions(how.classes, months)
-        land &= np.isfinite(cover[0])
+        if "mask" not in months:  # with a mask, the land's gaps in the cover are mapped too
+            land &= np.isfinite(cover[0])
         found |= {f"cover_{number:02}": share for number, share in enumerate(cover, start=1)}
         found |= local.features(months, how.block_degrees) | {"lon": months["lon"], "lat": months["lat"]}
     return {name: np.where(land, plane, np.nan).astype(np.float32, copy=False) for name, plane in found.items()}

@@ -28,7 +28,7 @@ def unfitted(seed: int = 0) -> Model:
 def names(elevation: bool) -> list[str]:
     """The model's features."""
     cell = np.ones((1, 1), np.float32)
-    months = dict.fromkeys(("tmean", "prec", "pet"), np.ones((12, 1, 1), np.float32))
+    months: Months = dict.fromkeys(("tmean", "prec", "pet"), np.ones((12, 1, 1), np.float32))
     months |= dict.fromkeys(["lon", "lat", *["elevation"] * elevation], cell)
     return [*monthly("tmean"), *monthly("pet"), *features(months, 1)]
 

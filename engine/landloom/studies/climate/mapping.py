@@ -51,19 +51,23 @@ def plan_map(features: Plan, network: Any, types: Model, best: Method | None = N
 
 
 def _map_tile(shared: Shared[_Mappers], pixels: Pixels) -> Pixels:
-    mappers, land = shared.get(), np.logical_and.reduce([np.isfinite(plane) for plane in pixels.values()])
+    mappers, land = shared.get(), np.isfinite(pixels["koppen"])
     columns = {name: plane[land] for name, plane in pixels.items()}
     by_network = mappers.network(columns)
     fraction = mappers.best(columns) if mappers.best else by_network
     shares = {"prediction": fraction, "network": by_network, "potential": mappers.potential(columns)}
     if mappers.observed:
         shares["observed"] = np.array([columns[name] for name in mappers.observed])
-    found = {name: (values.argmax(axis=0) + 1).astype(np.uint16) for name, values in shares.items()}
+    found = {name: _dominant(values) for name, values in shares.items()}
     found |= {
         "climate_type": (mappers.types(columns) + 1).astype(np.uint8),
         "koppen": columns["koppen"].astype(np.uint8),
     }
     return {name: _spread(values, land) for name, values in (found | {"fraction": fraction}).items()}
+
+
+def _dominant(shares: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(shares[0]), shares.argmax(axis=0) + 1, 0).astype(np.uint16)
 
 
 def _spread(values: np.ndarray, land: np.ndarray) -> np.ndarray:

@@ -73,7 +73,7 @@ def _apply(study: Study, folder: Location) -> Result:
 
 def _cells(features: xr.Dataset) -> pd.DataFrame:
     """The land's cells, in the grid's order."""
-    if not (land := int(features.koppen.count())):
+    if not (land := int(features.cover_01.count())):
         raise InputError("No cell has both twelve months of climate and land cover. Check that the layers overlap.")
     sampled = ll.sample(features, n=min(land, MOST_CELLS))
     col, row = ~features.odc.geobox.affine @ (sampled.geometry.x.to_numpy(), sampled.geometry.y.to_numpy())

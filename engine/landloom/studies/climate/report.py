@@ -62,8 +62,7 @@ def publish(
     page.section(
         "Climate types",
         f"{len(explained)} principal components hold {explained.sum():.0%} of the variance of the network's climate "
-        f"features. A self-organising map of {' × '.join(map(str, LATTICE))} units sorts them into types. Types that "
-        "are alike have like colours.",
+        f"features. A self-organising map of {' × '.join(map(str, LATTICE))} units sorts them into types.",
     )
     page.figure(figures.types(cube), "The learned types, and Köppen-Geiger's from the same normals.")
     page.table(

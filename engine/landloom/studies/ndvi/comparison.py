@@ -74,8 +74,8 @@ def compare(task: Task, paper: bool) -> Comparison:
     scores = {name: ll.evaluation.score(held.ndvi, values, groups=held.year) for name, values in tested.items()}
     squares = tested.sub(held.ndvi, axis=0).pow(2).groupby(held.year)
     return Comparison(
-        final, [] if paper else validation, best, str(errors.idxmin()), errors if earlier else None, networks, predictions,
-        scores, squares.mean().pow(0.5), _gains(squares.sum(), squares.size()),
+        final, [] if paper else validation, best, str(errors.idxmin()), errors if earlier else None, networks,
+        predictions, scores, squares.mean().pow(0.5), _gains(squares.sum(), squares.size()),
     )  # fmt: skip
 
 

@@ -39,7 +39,7 @@ def publish(study: Study, task: Task, found: Comparison, cube: xr.Dataset) -> Re
     if study.paper:
         page.notice = f"{page.notice or ''} {OPTIMISTIC}".strip()
     page.section("Maps of the test years")
-    page.figure(figures.maps(cube, found.final.scored), f"Observed {month} NDVI above that of the {found.chosen}.")
+    page.figure(figures.maps(cube, found.final.scored), f"{month} NDVI as observed, and from the {found.chosen}.")
     _scores(page, found)
     _windows(page, found)
     _networks(page, found)
@@ -116,7 +116,7 @@ def _windows(page: Page, found: Comparison) -> None:
     windows = found.final.rows.windows.reset_index()
     page.section(
         "Weather windows",
-        "Each variable is taken over the months with the strongest Spearman correlation in the training years, marked ●. "
+        "Each variable is taken over the months of strongest Spearman correlation in the training years, marked ●. "
         "The p-values, in brackets, count every cell and year as independent, so they overstate the evidence.",
     )
     captions = {
