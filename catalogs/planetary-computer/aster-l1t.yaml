@@ -2,6 +2,7 @@ extends: [providers/planetary-computer]
 title: ASTER L1T, as stored counts
 collection: aster-l1t
 pass_minutes: 30
+uncalibrated: true
 drift_m: 100  # the items' pixel sizes are slightly off
 bands:
   green: {assets: [VNIR], band: 1, nodata: 0}

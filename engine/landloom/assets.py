@@ -4,7 +4,7 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,13 @@ class Access:
     token_url: str | None = None  # a Planetary Computer token service
     connections: int | None = None  # the provider's limit
     visit: str = ""  # what is cached of a file is reused only under the same value, so a later job sees changes
+
+
+class Screen(NamedTuple):
+    """The values of a quality band that hide a pixel: any of these classes, or any of these bits."""
+
+    classes: tuple[int, ...] = ()
+    bits: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +39,8 @@ class Asset:
     classes: bool = False  # codes, which are never averaged
     overviews: bool = True  # False where they are known to mix fill with data
     access: Access = Access()
+    tagged: bool = False  # nothing else states a scale or offset, so the file's own tags apply
+    share_of: Screen | None = None  # read, in place of the codes, the share of each pixel that this hides
 
     @property
     def shift(self) -> float:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 _URL_USER = re.compile(r"(?<=://)[^/\s@]+@")
-_URL_QUERY = re.compile(r"(://[^\s?'\"]*)\?[^\s'\"]*")
+_URL_QUERY = re.compile(r"(://[^\s?'\"]*|(?=\?[\w.%-]+=))\?[^\s'\"]*")  # the second form is for a path with spaces
 _SIGNATURE = re.compile(r"\b(sig|signature|x-amz-[\w-]+|x-goog-[\w-]+|token)=[^\s&'\"]+", re.IGNORECASE)
 
 
@@ -31,6 +32,17 @@ class InputError(LandloomError, ValueError):
 
 class ReadError(LandloomError):
     """A file or server still failed after every retry."""
+
+
+def number(value: Any, what: str, *, whole: bool = False) -> Any:
+    """A float, or a positive int, from whatever spells one."""
+    try:
+        parsed = float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{what} is {value!r}. Give one number.") from None
+    if whole and not (parsed >= 1 and parsed.is_integer()):
+        raise InputError(f"{what} is {value!r}, which is impossible. Give a whole number such as 1024.")
+    return int(parsed) if whole else parsed
 
 
 def unknown(what: str, value: object, choices: Iterable[object]) -> InputError:

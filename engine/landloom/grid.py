@@ -1,6 +1,7 @@
 """Pixel grids, which are odc-geo GeoBoxes, and rectangular windows on them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -83,6 +84,7 @@ def same_crs(a: GeoBox, b: GeoBox) -> bool:
     return a.crs == b.crs or a.crs.proj.equals(b.crs.proj, ignore_axis_order=True)
 
 
+@lru_cache(maxsize=4096)
 def same_grid(a: GeoBox, b: GeoBox) -> bool:
     """Whether two grids are equal within rounding."""
     corners = np.array([[0, a.width, 0, a.width], [0, 0, a.height, a.height]], float)

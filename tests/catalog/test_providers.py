@@ -235,3 +235,59 @@ def test_the_shipped_profiles_are_valid_and_listed(cli):
         checked = TypeAdapter(profiles.Profile).validate_python(profiles.expand(profiles.shipped_record(name)))
         assert checked.bands == profile.bands and (name in said or name.startswith("any/"))
     assert status == 0 and "MSAVI" in said
+
+
+def test_a_users_profile_keeps_the_usual_mask_and_outranks_the_items(tmp_path):
+    bands = {"red": [[2000, 9000]], "scl": np.array([[4, 9]], "u1")}
+    unknown, known = (make_item(tmp_path, c, "2023-05-01", bands, collection=c) for c in ("own", "sentinel-2-c1-l2a"))
+    unknown["properties"]["s2:processing_baseline"] = "05.00"
+    red = {"scale": 1e-4, "reflectance": True}
+    cases = [
+        (unknown, {"bands": {"red": red}, "offset": {"value": -0.1, "from_baseline": 4}}, 0.1),
+        (known, {"extends": "earth-search/sentinel-2-c1-l2a", "bands": {"red": red | {"offset": 0}}}, 0.2),
+    ]
+    for item, profile, expected in cases:
+        np.testing.assert_allclose(
+            ll.composite(ll.search([item], profile=profile), "red").red[0, 0], [expected, np.nan], 1e-6
+        )
+
+
+def test_a_files_own_mask_and_scale_apply_where_the_item_says_nothing(tmp_path):
+    item = make_item(tmp_path, "a", "2023-05-01", {"red": [[100, 0]]}, collection="own", nodata=None)
+    with rasterio.open(item["assets"]["red"]["href"], "r+") as file:
+        file.scales = [0.01]
+    np.testing.assert_array_equal(ll.composite([item], "red").red[0, 0], [1, 0])
+    with rasterio.open(item["assets"]["red"]["href"], "r+") as file:
+        file.write_mask(np.array([[255, 0]], "u1"))
+    np.testing.assert_array_equal(ll.composite([item], "red").red[0, 0], [1, np.nan])
+
+
+def test_a_nodata_value_with_too_few_digits_is_still_missing(tmp_path):
+    values = np.array([[np.finfo("f4").min, 2]], "f4")
+    item = make_item(
+        tmp_path, "a", "2023-05-01", {"v": values}, collection="own", nodata=None, stated={"nodata": -3.40282e38}
+    )
+    np.testing.assert_array_equal(ll.composite([item], "v").v[0, 0], [np.nan, 2])
+
+
+def test_a_band_is_never_taken_from_a_picture_or_guessed_from_a_file_of_several(localised):
+    item = localised("pc_s2-l2a_pb0400", {"B04": 2000, "SCL": 4, "visual": np.full((3, 2, 2), 120, "u1")})
+    with pytest.raises(ll.InputError, match="Unknown band"):
+        ll.composite([item], "green")
+    with pytest.raises(ll.InputError, match="several bands"):
+        ll.composite([item], "visual")
+
+
+def test_one_hazy_pixel_does_not_decide_an_offset(tmp_path):
+    red, scl = np.full((16, 16), 6000), np.full((16, 16), 9, "u1")
+    red[0, 0], scl[0, 0] = 1100, 4
+    with pytest.raises(ll.InputError, match="too little vegetation"):
+        ll.composite(doubtful(tmp_path, red, scl), "red").compute()
+
+
+def test_unmasked_cloud_is_said_and_counts_make_no_soil_adjusted_index(tmp_path, caplog, localised):
+    item = make_item(tmp_path, "a", "2023-05-01", {"red": [[1]]}, collection="own", properties={"eo:cloud_cover": "40"})
+    ll.composite([item], "red")
+    assert "nothing is masked" in caplog.text
+    with pytest.raises(ll.InputError, match="stored counts"):
+        ll.composite([localised("pc_aster-l1t", {"VNIR": np.ones((3, 2, 2), "u1")})], "SAVI")

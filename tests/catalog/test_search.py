@@ -203,3 +203,18 @@ def test_a_search_that_is_cut_short_or_keeps_failing_is_an_error():
         assert len(ll.search(server.url, collection="own")) == 200
     with flawed_api(ITEMS, lambda request, *_: request.reply(503)) as server, pytest.raises(ll.ReadError, match="503"):
         ll.search(server.url, collection="own")
+
+
+def test_headers_reach_a_private_catalog(tmp_path):
+    save_items(tmp_path, ITEMS[:3])
+    with serve(tmp_path, lambda request: request.headers["X-Key"] != "mine" and request.reply(401)) as server:
+        assert len(ll.search(f"{server.url}/items.json", storage_options={"headers": {"X-Key": "mine"}})) == 3
+
+
+def test_a_result_never_claims_dates_that_it_did_not_search():
+    found = ll.search(ITEMS, time="2023-02/2023-03")
+    assert str(ll.search(found, time="2023").time) == "2023-02-01/2023-03-31" and found[30:].time.start is None
+
+
+def test_no_query_string_survives_in_a_message():
+    assert "KEY" not in str(ll.ReadError("Cannot read http://host/a b/red.tif?api_key=KEY: it is cut off"))

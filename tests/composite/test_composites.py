@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -224,8 +225,52 @@ def test_cubes_from_other_loaders_and_from_stack_give_the_same_composite(archive
     scaled = loaded.assign({band: (loaded[band].where(loaded[band] > 0) - 1000) / 1e4 for band in ("red", "nir")})
     for cube in stacked, scaled, ll.stack(items, "red,nir"):
         xr.testing.assert_allclose(ll.composite(cube, "NDVI,red", tile=40).compute(), ours, atol=1e-6)
-    with pytest.raises(ll.InputError, match="stored integers"):
-        ll.composite(loaded, "SAVI")
+    for stored, index in [(loaded, "SAVI"), (loaded.astype("f4"), "SAVI"), (loaded.astype("f4"), "NDVI")]:
+        with pytest.raises(ll.InputError, match="stored numbers"):
+            ll.composite(stored, index).compute()
+    unshifted = loaded.assign(red=loaded.red - 1000, nir=loaded.nir - 1000)
+    xr.testing.assert_allclose(ll.composite(unshifted, "NDVI").NDVI, ours.NDVI, atol=1e-6)
+
+
+def test_a_cube_is_composited_by_solar_date_with_each_pass_once(tmp_path):
+    old, new = ({"s2:processing_baseline": baseline} for baseline in ("04.00", "05.00"))
+    items = [
+        flat(tmp_path, "z", "2023-05-31T23:30:00Z", 2000, properties=old),
+        flat(tmp_path, "a", "2023-05-31T23:30:02Z", 2200, properties=new),
+        flat(tmp_path, "b", "2023-06-05", 4000, properties=new),
+    ]
+    ours = ll.composite(items, "red").compute()
+    assert ours.sizes["time"] == 1 and (ours["count"] == 2).all()
+    for cube in ll.stack(items, "red"), ll.search(items).to_stackstac("red"):
+        xr.testing.assert_allclose(ll.composite(cube, np.array(["red"])).compute(), ours)
+    with pytest.raises(ll.InputError, match="must be floats"):
+        ll.search(items).to_stackstac(dtype="uint16")
+
+
+def test_a_yearly_map_counts_although_the_dates_start_within_its_year(tmp_path):
+    def yearly(year):
+        span = {"datetime": None, "start_datetime": f"{year}-01-01T00:00Z", "end_datetime": f"{year}-12-31T23:59Z"}
+        return flat(tmp_path, str(year), f"{year}-01-01", year, collection="own", properties=span)
+
+    cube = ll.composite(ll.search([yearly(2021), yearly(2022)], time="2021-06/2022-06"), "red", period="year")
+    assert cube.red[:, 0, 0].values.tolist() == [2021, 2022]
+
+
+def test_frequent_images_of_an_unknown_sensor_stay_apart(tmp_path):
+    items = [flat(tmp_path, str(n), f"2023-05-01T01:0{n}:00Z", 1 + n, collection="own") for n in range(4)]
+    items[3]["id"] = items[0]["id"]
+    assert ll.stack(items, "red").red[:, 0, 0].values.tolist() == [1, 2, 3, 4]
+
+
+def test_skipping_covers_scenes_with_no_mask_and_with_no_stated_grid(tmp_path):
+    items = [flat(tmp_path, name, f"2023-05-0{day}", 1500) for day, name in enumerate(["good", "bare", "lost"], 1)]
+    del items[1]["assets"]["scl"], items[2]["assets"]["red"]["proj:transform"]
+    (tmp_path / "lost/red.tif").unlink()
+    with pytest.raises(ll.InputError, match="no scl band"):
+        ll.composite(items, "red")
+    ll.write(ll.composite(items, "red", skip_unreadable=True), tmp_path / "out.zarr")
+    cube = ll.open(tmp_path / "out.zarr")
+    assert (cube["count"] == 1).all() and sorted(json.loads(cube.attrs["skipped_scenes"])) == ["bare", "lost"]
 
 
 def test_to_stackstac_has_the_right_offsets_and_place(tmp_path):
@@ -260,6 +305,7 @@ def test_to_stackstac_has_the_right_offsets_and_place(tmp_path):
         (["--bbox", "1,2,3,4"], "none of 5 cover the area"),
         (["--time", "2023-02-30"], "does not exist"),
         (["--time", "01/02/2023"], "year first"),
+        (["--time", "2023-05/07"], "year first"),
         (["--time", "2023-07/2023-05"], "ends before"),
         (["--time", "2020"], "They run from 2023-05-03"),
         (["--period", "fortnight"], "Unknown period"),

@@ -1,6 +1,7 @@
 import numpy as np
 import odc.geo.xr  # noqa: F401
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from odc.geo.geobox import GeoBox
@@ -149,3 +150,52 @@ def test_interpolated_positions_are_within_a_hundredth_of_a_pixel(place, row, co
     window = Window(row, col, 50, 70)
     exact = project(source, grid, *(np.mgrid[window.slices] + 0.5))
     np.testing.assert_allclose(centres_on(source, grid, window), exact, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("options", [{"resolution": 100}, {"resolution": 100, "crs": 6677}])
+def test_no_cloud_is_averaged_into_a_coarse_pixel(tmp_path, options):
+    scl = np.full((30, 30), 4, "u1")
+    scl[10:12, 10:15] = 9  # two fifths of one cell, and not its centre
+    red = np.where(scl == 9, 9000, 1500).repeat(2, 0).repeat(2, 1).astype("u2")
+    cube = ll.composite([make_item(tmp_path, "a", "2023-05-01", {"red": red, "scl": scl})], "red", **options).compute()
+    assert cube["count"].sum() >= 30 and cube.red.max() < 0.06
+
+
+def test_a_coarse_grid_over_an_area_does_not_depend_on_which_tiles_are_found(tmp_path):
+    ones = np.ones((40, 42), "u2")
+    items = [own(tmp_path, str(x), ones, origin=(ORIGIN[0] + x, ORIGIN[1])) for x in (0, 420)]
+    box = transform_bounds(32654, 4326, ORIGIN[0] + 100, ORIGIN[1] - 300, ORIGIN[0] + 700, ORIGIN[1] - 100)
+    west, east = (ll.stack(ll.search([item], bbox=box), "value", resolution=100).odc.geobox for item in items)
+    assert west == east
+
+
+def test_scenes_far_apart_or_round_a_pole_are_all_in_the_cube(tmp_path):
+    apart = ll.stack([in_zone(tmp_path, 31, 3), in_zone(tmp_path, 46, 93)], "value", resolution=20_000)
+    assert set(np.unique(apart.value.fillna(0))) == {0, 31, 46}
+    polar = own(tmp_path, "pole", np.ones((40, 40), "u2"), crs=3413, origin=(-2e6, 2e6), pixel=1e5)
+    cube = ll.stack([polar], "value", crs=4326, resolution=1)
+    assert cube.sizes["x"] == 360 and (cube.value.sel(y=89.5) == 1).all()
+
+
+def test_wide_shapes_are_not_taken_for_ones_across_the_antimeridian(tmp_path):
+    world = own(tmp_path, "a", np.ones((18, 36), "u2"), crs=4326, origin=(-179.975, 89.975), pixel=9.998)
+    assert len(ll.search([world], bbox=(10, 40, 11, 41))) == 1
+    assert ll.search([world], area=shapely.box(-170, -60, 170, 60)).area.bounds == (-170, -60, 170, 60)
+
+
+def test_a_pass_across_the_date_line_has_one_date(tmp_path):
+    ones, when = np.ones((20, 20), "u2"), "2023-05-31T22:30:00Z"
+    place = {"collection": "own", "pixel": 0.05, "crs": 4326}
+    items = [make_item(tmp_path, str(x), when, {"value": ones}, origin=(x, -16), **place) for x in (179, -180)]
+    assert len(ll.search(items, bbox=(179.1, -16.8, -179.5, -16.2), time="2023-06")) == 2
+
+
+def test_one_misplaced_local_file_among_others_is_whole_at_any_tile_size(tmp_path):
+    ones = np.ones((16, 16), "u2")
+    items = [
+        make_item(tmp_path, str(d), f"2023-05-0{d}", {"red": ones}, origin=(ORIGIN[0] + 100 * (d - 1), ORIGIN[1]))
+        for d in (1, 2)
+    ]
+    for asset in items[1]["assets"].values():
+        asset["proj:transform"][2] = ORIGIN[0]
+    assert ll.composite(items, "red", tile=8)["count"].sum() == 512

@@ -217,3 +217,28 @@ def test_signed_urls_in_attributes_are_not_stored(out):
     cube = raster(np.ones((2, 2)), source="https://host/a.tif?sig=SECRET").assign_coords(href="https://u:SECRET@host/a")
     ll.write(cube, out)
     assert b"SECRET" not in b"".join(contents(out).values()) and xr.open_zarr(out).href == "https://host/a"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "period", "message"),
+    [
+        (None, "2023-05-10/2023-06", "month", "only part"),
+        ("2023-05", "2023-05-10/..", "month", "only part"),
+        ("2023-05-01/2023-05-30", "2023-05-25/2023-06-13", "10d", "overlap"),
+    ],
+)
+def test_no_spelling_of_the_dates_spoils_a_stored_step(items, out, first, second, period, message):
+    ll.write(ll.composite(ll.search(items, time=first), "red", period=period), out)
+    with pytest.raises(ll.InputError, match=message):
+        ll.write(ll.composite(ll.search(items, time=second), "red", period=period), out)
+
+
+def test_python_and_the_command_line_resume_each_other(tmp_path, items, out, cli):
+    ll.write(ll.composite(ll.search(items, cloud=80), ["red"]), out)
+    assert "up to date" in cli("composite", save_items(tmp_path, items), out, "--bands", "red", "--cloud", 80)[1]
+
+
+def test_a_stored_pass_is_still_itself_when_its_time_moves_by_seconds(items, out):
+    ll.write(ll.stack(items, "red"), out)
+    items[-1] |= {"id": "reprocessed", "properties": items[-1]["properties"] | {"datetime": "2023-06-02T01:30:02Z"}}
+    assert ll.write(ll.stack(items, "red"), out).tiles == 1 and xr.open_zarr(out).sizes["time"] == 3

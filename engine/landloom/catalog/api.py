@@ -28,13 +28,13 @@ _SOLAR_DAY = timedelta(hours=12)  # the furthest that local solar time is from U
 class _Patient(StacApiIO):
     """Waits as long as a 429 asks, and answers a server error with smaller pages, the usual cause being their size."""
 
-    def __init__(self) -> None:
+    def __init__(self, headers: dict[str, str] | None) -> None:
         polite = Retry(
             total=None, connect=0, read=0, other=0, status=10, status_forcelist=[429], allowed_methods=None,
             backoff_factor=0.25, backoff_max=30, raise_on_status=False,
         )  # fmt: skip
         self.limit = PAGE
-        super().__init__(timeout=dask.config.get("landloom.timeout", 60), max_retries=polite)
+        super().__init__(headers, timeout=dask.config.get("landloom.timeout", 60), max_retries=polite)
 
     def request(self, href: str, method: Any = None, headers: Any = None, parameters: Any = None) -> str:
         failures = 0
@@ -60,14 +60,19 @@ class _Patient(StacApiIO):
 
 
 def api_items(
-    url: str, collection: str | None, area: shapely.Geometry | None, span: TimeRange, cloud: float | None
+    url: str,
+    collection: str | None,
+    area: shapely.Geometry | None,
+    span: TimeRange,
+    cloud: float | None,
+    headers: Any = None,
 ) -> Iterator[dict[str, Any]]:
     """At least the items that match. The caller filters them exactly, as it does those of any other source."""
-    io = _Patient()
+    io = _Patient(headers)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="pystac_client")  # about extensions that the search can do without
-            client = Client.open(url, stac_io=io, timeout=io.timeout)
+            client = Client.open(url, headers, stac_io=io, timeout=io.timeout)
             query: dict[str, Any] = {"collections": [collection or _only_collection(client, url)], "limit": PAGE}
             if span.start or span.end:
                 query["datetime"] = span.start and span.start - _SOLAR_DAY, span.end and span.end + _SOLAR_DAY
@@ -108,13 +113,13 @@ def _whole_search(client: Client, io: _Patient, query: dict[str, Any]) -> list[d
     return list(items.values())
 
 
-def _pages(client: Client, io: _Patient, query: dict[str, Any]) -> tuple[dict[str, Any], int | None, bool]:
+def _pages(client: Client, io: _Patient, query: dict[str, Any]) -> tuple[dict[Any, Any], int | None, bool]:
     """The items by id, the number that the server said it has, and whether it ended on a full page with no link."""
-    items: dict[str, Any] = {}
+    items: dict[Any, Any] = {}
     matched, ended_full, idle, rows = None, False, 0, 0
     for page in client.search(**query).pages_as_dicts():
         before = len(items)
-        items |= {item["id"]: item for item in page["features"]}
+        items |= {(item["id"], item["properties"].get("datetime")): item for item in page["features"]}
         if not before:
             matched = page.get("numberMatched", page.get("context", {}).get("matched"))
         check_count(max(len(items), matched or 0))

@@ -91,6 +91,8 @@ def _geometries(area: Any) -> list[shapely.Geometry]:
         import geopandas
 
         area = (geopandas.read_parquet if str(area).lower().endswith("parquet") else geopandas.read_file)(area)
+    if isinstance(area, list | tuple):
+        return [geometry for part in area for geometry in _geometries(part)]
     if getattr(area, "crs", None) is not None:
         area = area.to_crs("EPSG:4326")
     record = getattr(getattr(area, "geometry", area), "__geo_interface__", area)
@@ -100,12 +102,12 @@ def _geometries(area: Any) -> list[shapely.Geometry]:
 
 def _unwrap(geometry: shapely.Geometry) -> shapely.Geometry:
     """Rejoin a shape that is split at 180°, or whose edges jump from one side to the other."""
-    west, _, east, _ = geometry.bounds
+    west, south, east, north = geometry.bounds
     if not east - west > 180:
         return geometry
     distances = np.abs(shapely.get_coordinates(geometry)[:, 0])
     if geometry.geom_type == "Polygon":
-        if distances.min() < 150 or distances.min() > 179.99:  # really that wide
+        if distances.min() < 150 or distances.min() > 179.9 or north - south > 25:  # really that wide
             return geometry
         return shapely.transform(geometry, lambda points: points + [360, 0] * (points[:, :1] < 0))
     parts = [translate(part, 360 * (part.bounds[2] < 0)) for part in shapely.get_parts(geometry)]

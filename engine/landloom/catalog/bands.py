@@ -1,5 +1,6 @@
 """Finding a band in an item, with its true scale, offset and fill, from the profile and from STAC 1.0 or 1.1."""
 
+import math
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from odc.geo.geobox import GeoBox
 from landloom.assets import Access, Asset
 from landloom.catalog.items import Scene
 from landloom.catalog.profiles import Band, Host, Profile, shipped
-from landloom.errors import InputError
+from landloom.errors import InputError, number
 from landloom.read.files import shared_grid
 from landloom.read.signing import token_service
 
@@ -21,6 +22,7 @@ REFLECTANCE = {
 FALLBACKS = {"nir": "nir08"}  # Landsat has only the narrow band
 QUALITY = {"scl": "any/sentinel-2-l2a", "qa_pixel": "planetary-computer/landsat-c2-l2"}  # the same in any collection
 
+_RENDERED = ("visual", "tci", "preview", "rendered", "thumbnail")
 _WEB = {"headers", "cookies", "auth", "proxy", "ssl"}
 _PICTURES = {"thumbnail", "overview", "visual", "metadata"}
 
@@ -42,6 +44,11 @@ class Permissions:
     requester_pays: bool = False
     signed: bool = False  # the scenes came from Planetary Computer, whatever their profile
 
+    def for_url(self, url: str) -> dict[str, Any]:
+        """The options that suit a location. A web server takes none of an object store's."""
+        web = url.startswith(("http://", "https://"))
+        return {key: value for key, value in self.options.items() if "://" in url and (key in _WEB or not web)}
+
 
 class Finder:
     """Finds bands for one job."""
@@ -59,7 +66,8 @@ class Finder:
         stated = _stated(entry, scene.properties, rule.band)
         ruled = {"scale": rule.scale, "offset": rule.offset, "nodata": rule.nodata}
         doubtful = None
-        if rule.reflectance and rule.assets and rule.offset is None and scene.profile.offset:
+        profiled = any(rule is own for own in scene.profile.bands.values()) or not scene.profile.bands
+        if rule.reflectance and profiled and rule.offset is None and scene.profile.offset:
             ruled["offset"], doubtful = _offset(scene)
         ruled = {key: value for key, value in ruled.items() if value is not None}
         numbers = ruled | stated if scene.profile.trust_items else stated | ruled
@@ -75,6 +83,7 @@ class Finder:
             classes=rule.classes is not None or rule.bits is not None,
             overviews=rule.overviews,
             access=self._reach(scene, entry),
+            tagged=not numbers.keys() & {"scale", "offset"},
             **numbers,
         )
         return Found(asset, _grid(entry, scene), rule, doubtful)
@@ -93,8 +102,7 @@ class Finder:
                     f"{href} is in a requester-pays bucket, so your cloud account would be billed for reading it. "
                     "Agree with --requester-pays (requester_pays=True), or use a provider that serves it free."
                 )
-            web = href.startswith(("http://", "https://"))  # which takes none of an object store's options
-            options |= {k: v for k, v in self.permissions.options.items() if "://" in href and (k in _WEB or not web)}
+            options |= self.permissions.for_url(href)
             service = token_service(href) if scene.profile.signed or self.permissions.signed else None
             self._access[key] = Access(options, service, host.connections, self.visit)
         return self._access[key]
@@ -103,8 +111,13 @@ class Finder:
 def band_names(scene: Scene) -> list[str]:
     """The names that a scene's bands go by."""
     ruled = [name for name in scene.profile.bands if _locate(scene, name.lower())]
-    others = [key for key, _ in _rasters(scene) if key.lower() not in scene.profile.spellings]
-    return ruled or others
+    return ruled or [name for key, entry in _rasters(scene) for name in _inner_names(entry) or [key]]
+
+
+def _inner_names(entry: Mapping[str, Any]) -> list[str]:
+    """The names of the bands of an asset that has several."""
+    described = _described(entry) if len(_described(entry)) > 1 else []
+    return [str(name) for b in described if (name := b.get("name") or b.get("common_name") or b.get("eo:common_name"))]
 
 
 def _locate(scene: Scene, name: str) -> tuple[str, Band] | None:
@@ -115,26 +128,33 @@ def _locate(scene: Scene, name: str) -> tuple[str, Band] | None:
         keys = [key for key in rule.assets or [proper] if key in assets]
         if keys:
             return next((key for key in keys if key.lower() == name), keys[0]), rule
+        if rule.assets and name not in FALLBACKS:  # and not some other asset's band of that name, as in a picture
+            return None
     rasters = list(_rasters(scene))
+    if several := next(
+        (names for key, entry in rasters if key.lower() == name and (names := _inner_names(entry))), None
+    ):
+        raise InputError(f"The asset {name!r} has several bands. Name the one you want: {', '.join(several)}.")
     places = [(key, 1) for key, _ in rasters if key.lower() == name] or [
-        (key, number)
+        (key, place)
         for key, entry in sorted(rasters, key=lambda pair: (len(_described(pair[1])), pair[1].get("gsd") or 0, pair[0]))
-        for number, band in enumerate(_described(entry), 1)
+        for place, band in enumerate(_described(entry), 1)
         if name in _labels(band) and name != "rededge"  # which several different bands are called
+        if not (key.lower().startswith(_RENDERED) and len(rasters) > 1)
     ]
     if not places:
         return _locate(scene, FALLBACKS[name]) if name in FALLBACKS and name not in scene.profile.spellings else None
     return places[0][0], _own_rule(scene, *places[0])
 
 
-def _own_rule(scene: Scene, key: str, number: int) -> Band:
+def _own_rule(scene: Scene, key: str, place: int) -> Band:
     entry = scene.item["assets"][key]
     for rule in scene.profile.bands.values():
-        if key in rule.assets and rule.band == number:
+        if key in rule.assets and rule.band == place:
             return rule
     if (quality := key.lower()) in QUALITY:
         return shipped()[QUALITY[quality]].bands[quality]
-    details = {**entry, **_nth(entry.get("raster:bands"), number), **_nth(_described(entry), number)}
+    details = {**entry, **_nth(entry.get("raster:bands"), place), **_nth(_described(entry), place)}
     listed = details.get("classification:classes") or details.get("file:values")
     classes = listed and {
         code: str(one.get("name") or one.get("description") or one.get("summary") or code)
@@ -144,7 +164,7 @@ def _own_rule(scene: Scene, key: str, number: int) -> Band:
     }
     reflectance = bool({key.lower(), *_labels(details)} & REFLECTANCE)
     bits: dict[int, str] | None = {} if "classification:bitfields" in details else None
-    return Band(band=number, reflectance=reflectance, units=details.get("unit"), classes=classes or None, bits=bits)
+    return Band(band=place, reflectance=reflectance, units=details.get("unit"), classes=classes or None, bits=bits)
 
 
 def _rasters(scene: Scene) -> Iterator[tuple[str, Mapping[str, Any]]]:
@@ -166,20 +186,25 @@ def _labels(band: Mapping[str, Any]) -> set[str]:
     return {str(band[key]).lower() for key in ("name", "common_name", "eo:common_name") if band.get(key)}
 
 
-def _nth(bands: Any, number: int) -> Mapping[str, Any]:
-    return bands[number - 1] if bands and number <= len(bands) else {}
+def _nth(bands: Any, place: int) -> Mapping[str, Any]:
+    bands = [bands] if isinstance(bands, Mapping) else bands or []
+    return bands[place - 1] if place <= len(bands) else {}
 
 
-def _stated(entry: Mapping[str, Any], properties: Mapping[str, Any], number: int) -> dict[str, Any]:
+def _stated(entry: Mapping[str, Any], properties: Mapping[str, Any], band: int) -> dict[str, Any]:
     """The scale, offset and nodata that the item gives. A band's own outrank its asset's, and those the item's."""
     numbers = {}
-    for place in (properties, entry, _nth(entry.get("bands"), number)):
+    for place in (properties, entry, _nth(entry.get("bands"), band)):
         numbers |= {key: place[field] for key, field in _STAC_11 if place.get(field) is not None}
-    older = _nth(entry.get("raster:bands"), number)
+    older = _nth(entry.get("raster:bands"), band)
     numbers |= {key: older[key] for key, _ in _STAC_11 if older.get(key) is not None}
-    return {key: value for key, number in numbers.items() if (value := float(number)) == value}  # NaN is missing anyway
+    parsed = {key: number(value, f"An item's {key}") for key, value in numbers.items() if value != "None"}
+    if abs(abs(parsed.get("nodata", 0)) / _FLOAT32_MAX - 1) < 1e-5:  # which is seldom written with all its digits
+        parsed["nodata"] = math.copysign(_FLOAT32_MAX, parsed["nodata"])
+    return {key: value for key, value in parsed.items() if value == value}  # NaN is missing anyway
 
 
+_FLOAT32_MAX = 3.4028234663852886e38
 _STAC_11 = (("scale", "raster:scale"), ("offset", "raster:offset"), ("nodata", "nodata"))
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import unquote, urljoin
 
 from landloom.errors import InputError
 from landloom.read.fetch import failure
@@ -80,7 +80,7 @@ def links(document: Mapping[str, Any], *relations: str) -> list[str]:
 def resolve(href: str, base: str) -> str:
     """An href, relative to the document at `base`."""
     if "://" in href:
-        return absolute(href) if href.startswith("file://") else href
+        return absolute(unquote(href)) if href.startswith("file://") else href
     if is_local(base):
         return href if os.path.isabs(href) else os.path.normpath(os.path.join(os.path.dirname(base), href))
     scheme, _, rest = base.partition("://")  # urljoin knows no object store's scheme

@@ -12,7 +12,7 @@ from odc.geo.crs import CRS
 from odc.geo.geobox import GeoBox
 
 from landloom.catalog.areas import middle_longitude
-from landloom.errors import InputError
+from landloom.errors import InputError, ReadError, number
 from landloom.grid import same_crs
 from landloom.read.positions import project, unit_grid
 
@@ -22,14 +22,24 @@ LONGEST_SIDE_PX = 2**24
 
 def choose_grid(grids: Sequence[GeoBox], area: shapely.Geometry | None, crs: Any, resolution: float | None) -> GeoBox:
     """The scenes' own CRS and lattice unless another is asked for, over the area or else over all the scenes."""
+    resolution = None if resolution is None else number(resolution, "The resolution")
     if resolution is not None and not 0 < resolution < math.inf:
         raise InputError(f"A resolution of {resolution} is impossible. Give a pixel size in the units of the CRS.")
+    if not grids:
+        raise ReadError("None of the scenes' files can be read, so the cube has no grid. Check their hrefs.")
     counts = Counter(grids)
     target = parse_crs(crs) if crs is not None else _own_crs(list(counts), area)
     native = [grid for grid in counts if grid.axis_aligned and same_crs(grid, unit_grid(target))]
     size = (resolution, resolution) if resolution else _finest(list(counts), native, target)
     west, south, east, north = _bounds(list(counts), area, target)
-    x, y = _anchor(native, counts, size, finest_only=resolution is None)
+    if resolution is None or area is None:
+        x, y = _anchor(native, counts, size, finest_only=resolution is None)
+    else:  # from the corner nearest the origin, which is the same whichever tiles the dates happen to find
+        own = _finest(list(counts), native, target)
+        x, y = (
+            round(edge / side % 1, 6) % 1 * side
+            for edge, side in zip(_anchor(native, counts, own, True), own, strict=True)
+        )
     left, right = math.floor((west - x) / size[0] + 1e-6), math.ceil((east - x) / size[0] - 1e-6)
     top, bottom = math.ceil((north - y) / size[1] - 1e-6), math.floor((south - y) / size[1] + 1e-6)
     shape = max(1, top - bottom), max(1, right - left)
@@ -79,6 +89,11 @@ def _outline(grid: GeoBox, crs: CRS) -> np.ndarray:
     points = points[~np.isnan(points).any(1)]
     if crs.geographic and len(points):
         points[:, 0] = np.unwrap(points[:, 0], period=360)
+        for pole in (-90, 90):
+            row, col = project(grid, unit_grid(crs), pole, 0)
+            if 0 < row < grid.height and 0 < col < grid.width:
+                rim = points[:, 1].max() if pole < 0 else points[:, 1].min()
+                points = np.array([[-180, rim], [180, rim], [180, pole], [-180, pole]], float)
     return points
 
 
@@ -107,7 +122,8 @@ def _own_crs(grids: list[GeoBox], area: shapely.Geometry | None) -> CRS:
     west, south, east, north = area.bounds
     longitude, latitude = ((west + east) / 2 + 180) % 360 - 180, (south + north) / 2
     zones = [code.proj.utm_zone for code in codes]
-    if all(zones) and len({zone[:-1] for zone in zones}) <= 2:
+    numbers = {int(zone[:-1]) for zone in zones if zone}
+    if all(zones) and len(numbers) <= 2 and max(numbers) - min(numbers) in (0, 1, 59):
 
         def merit(code: CRS) -> tuple[float, bool]:
             covered = shapely.union_all([shape for shape, g in zip(shapes, grids, strict=True) if g.crs == code])
@@ -144,8 +160,9 @@ def _bounds(grids: list[GeoBox], area: shapely.Geometry | None, crs: CRS) -> tup
     if area is not None:
         points = shapely.get_coordinates(to_grid(area, unit_grid(crs)))
     else:
-        outlines = [points for grid in grids if len(points := _outline(grid, crs))]
-        points = np.concatenate((_together(outlines) if crs.geographic and outlines else outlines) or [[[np.nan] * 2]])
+        outlines = [points if len(points := _outline(grid, crs)) else np.full((1, 2), np.nan) for grid in grids]
+        whole = crs.geographic and not np.isnan(np.concatenate(outlines)).any()
+        points = np.concatenate(_together(outlines) if whole else outlines)
     if np.isnan(points).any():
         raise InputError(f"The area lies outside what the CRS {str(crs)[:40]} can show. Choose another CRS.")
     return (*points.min(0).tolist(), *points.max(0).tolist())

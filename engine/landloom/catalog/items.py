@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import shapely
 from landloom.catalog.areas import footprint
 from landloom.catalog.profiles import Profile
 from landloom.catalog.times import TICK, TimeRange, parse_instant
-from landloom.errors import InputError
+from landloom.errors import InputError, number
 
 _PROCESSED = ("s2:generation_time", "processing:datetime", "landsat:product_generated", "created")
 
@@ -53,7 +53,13 @@ class Scene:
 
     @property
     def cloud(self) -> float | None:
-        return self.properties.get("eo:cloud_cover")
+        stated = self.properties.get("eo:cloud_cover")
+        return None if stated is None else number(stated, f"The cloud cover of {self.id}")
+
+    @property
+    def lasting(self) -> bool:
+        """Whether it stands for more than a month, as a yearly map does."""
+        return self.end is not None and self.end - self.time >= timedelta(days=32)
 
     @property
     def platform(self) -> str:
@@ -74,6 +80,11 @@ class Scene:
         """Where scenes of a pass overlap, the highest wins."""
         processed = next((str(self.properties[key]) for key in _PROCESSED if self.properties.get(key)), "")
         return self.baseline or 0.0, re.sub(r"\D", "", processed).ljust(20, "0"), self.id
+
+    def seen_from(self, longitude: float) -> Self:
+        """The scene dated on that side of the date line, so that a pass across it is one day."""
+        turns = round(((self.local - self.time) / timedelta(hours=1) * 15 - longitude) / 360)
+        return replace(self, local=self.local - timedelta(days=turns)) if turns and self.local != self.time else self
 
     def during(self, span: TimeRange) -> bool:
         start = self.time if span.clock else self.local
@@ -105,5 +116,4 @@ def group_passes(scenes: Iterable[Scene]) -> list[Pass]:
 
 def _middle(scene: Scene) -> datetime:
     """A product of a few days counts for the month that holds most of them, and a yearly one for its start."""
-    short = scene.end is not None and scene.end - scene.time < timedelta(days=32)
-    return scene.local + (scene.end - scene.time) / 2 if short and scene.end else scene.local
+    return scene.local + (scene.end - scene.time) / 2 if scene.end and not scene.lasting else scene.local

@@ -15,7 +15,8 @@ from landloom.read.headers import open_images
 from landloom.read.pixels import read_values
 
 SAMPLE_PX = 512  # along a side; an overview of about this size is read
-DARK_CLASSES = (4, 6)  # vegetation and water, whose darkest band reflects well under 0.1
+VEGETATION = 4  # the class whose darkest band reflects well under 0.1
+LEAST_SHARE = 0.01  # of a scene; less may be all haze
 
 _lock = threading.Lock()
 
@@ -57,9 +58,9 @@ def _examine(doubt: Doubt) -> tuple[bool | None, str]:
     valid = ~np.isnan(darkest)
     if valid.any() and (low := np.percentile(darkest[valid], 1)) < 600:
         return False, f"the darkest 1% are stored as {low:.0f} or less"
-    dark = valid & np.isin(values[-1], DARK_CLASSES) if doubt.classes else np.zeros_like(valid)
-    if not dark.any():
-        return None, "it shows no vegetation or water"
-    typical = np.percentile(darkest[dark], 25)
-    evidence = f"the darker quarter of its vegetation and water is stored as {typical:.0f} or less"
-    return (False if typical < 850 else True if 950 <= typical < 2000 else None), evidence
+    vegetation = valid & (values[-1] == VEGETATION) if doubt.classes else np.zeros_like(valid)
+    if vegetation.sum() <= LEAST_SHARE * valid.sum():
+        return None, "it shows no dark ground and too little vegetation"
+    low = np.percentile(darkest[vegetation], 5)
+    evidence = f"the darkest 5% of its vegetation is stored as {low:.0f} or less"
+    return (False if low < 850 else True if 950 <= low < 1700 else None), evidence

@@ -95,9 +95,10 @@ class Profile(_Strict):
     mask: Mask | None = None
     offset: Offset | None = None
     trust_items: bool = False  # an item's own scale, offset and nodata outrank the profile's
-    pass_minutes: float = 2  # scenes of one platform that follow closer than this are one pass
+    pass_minutes: float = 0.75  # scenes of one platform that follow closer than this are one pass
     platform_from_id: int = 0  # the number of letters at the start of an id that name the platform
     timeless: bool = False
+    uncalibrated: bool = False  # its bands are stored counts, so only ratios of them mean anything
     drift_m: float = 0  # how far a file may lie from where its item says
     signed: bool = False  # with Planetary Computer's tokens
     hosts: dict[str, Host] = field(default_factory=dict)
@@ -148,6 +149,8 @@ def load_profile(source: Location | Mapping[str, Any]) -> Profile:
         if not isinstance(source, Mapping):
             raise InputError(f"{label} is not a YAML mapping. See docs/archives.md for its fields.")
         inherited = {**expand(source), "collection": source.get("collection"), "recognise": source.get("recognise", ())}
+        if source.keys() & {"bands", "offset"}:  # numbers that the user wrote outrank the items'
+            inherited["trust_items"] = source.get("trust_items", False)
         return TypeAdapter(Profile).validate_python({"name": "own", **inherited})
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"{label} cannot be read: {error}") from None

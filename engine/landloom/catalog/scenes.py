@@ -38,7 +38,9 @@ class Scenes:
 
     def __getitem__(self, index: int | slice) -> Any:
         chosen = self.scenes[index]
-        return chosen if isinstance(chosen, Scene) else replace(self, scenes=chosen)
+        return (
+            chosen if isinstance(chosen, Scene) else replace(self, scenes=chosen, time=TimeRange())
+        )  # the rest of the dates are not empty
 
     def __repr__(self) -> str:
         return "\n".join(f"{name:<8}{value}" for name, value in self.summary().items())
@@ -85,7 +87,7 @@ class Scenes:
         columns = {name: [getattr(scene, name) for scene in self] for name in ("id", "time", "platform", "cloud")}
         return geopandas.GeoDataFrame(columns, geometry=[scene.footprint for scene in self], crs="EPSG:4326")
 
-    def to_stackstac(self, bands: Sequence[str] | None = None, **options: Any) -> "xr.DataArray":
+    def to_stackstac(self, bands: str | Sequence[str] | None = None, **options: Any) -> "xr.DataArray":
         """stackstac's own (time, band, y, x) array, with the right offsets and landloom's signing, retrying reader.
 
         Args:
@@ -94,7 +96,7 @@ class Scenes:
         """
         from landloom.catalog.to_stackstac import to_stackstac
 
-        return to_stackstac(self, bands or self.bands, options)
+        return to_stackstac(self, options.pop("assets", bands), options)
 
 
 def _unsigned(item: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from landloom.catalog.items import Scene
 from landloom.catalog.profiles import NO_PROFILE, PROVIDERS, Profile, load_profile, recognise, shipped, shipped_record
 from landloom.catalog.scenes import Scenes
 from landloom.catalog.times import parse_range
-from landloom.errors import InputError, unknown
+from landloom.errors import InputError, number, unknown
 from landloom.read.locations import Location, absolute, is_local
 
 _SIGNING = "providers/planetary-computer"
@@ -48,6 +48,7 @@ def search(
     """
     if bbox is not None and area is not None:
         raise InputError("Both a box and an area were given. Give one of them.")
+    cloud = None if cloud is None else number(cloud, "The cloud limit")
     if cloud is not None and not 0 <= cloud <= 100:
         raise InputError(f"A cloud cover of {cloud} is impossible. Give a percentage from 0 to 100.")
     outline = parse_bbox(bbox) if bbox is not None else None if area is None else read_area(area)
@@ -83,7 +84,7 @@ def provider_collection(source: str) -> tuple[str, str, Profile] | None:
 def _narrowed(old: Scenes, asked: Scenes) -> Scenes:
     """A search within a result keeps whatever it does not set anew."""
     place = asked if asked.area is not None else old
-    time = asked.time if asked.time.start or asked.time.end else old.time
+    time = asked.time.within(old.time)
     permissions = old.permissions if asked.permissions == Permissions() else asked.permissions
     return Scenes((), place.area, place.clip, time, old.cloud if asked.cloud is None else asked.cloud, permissions)
 
@@ -98,7 +99,7 @@ def _items(source: Any, asked: Scenes, collection: str | None, own: Profile | No
             raise InputError(f"{source} covers the whole world. Say where with --bbox or --area.")
         return _api_items(api, collection, asked, own or profile)
     url = absolute(source)
-    options = None if is_local(url) or url.startswith("http") else asked.permissions.options
+    options = asked.permissions.for_url(url)
     if is_local(url) and not os.path.exists(url) and str(source).count("/") == 1 and "." not in str(source):
         raise unknown("source", str(source), [name for name in shipped() if not name.startswith("any/")])
     if url.partition("?")[0].lower().endswith("parquet"):
@@ -126,7 +127,9 @@ def _items(source: Any, asked: Scenes, collection: str | None, own: Profile | No
 def _api_items(url: str, collection: str | None, asked: Scenes, profile: Profile) -> Iterable[dict[str, Any]]:
     from landloom.catalog.api import api_items
 
-    return api_items(url, collection, asked.area, parse_range(None if profile.timeless else asked.time), asked.cloud)
+    span, headers = parse_range(None if profile.timeless else asked.time), asked.permissions.options.get("headers")
+    cloud = asked.cloud if profile.mask else None  # a server would drop the items that state none
+    return api_items(url, collection, asked.area, span, cloud, headers)
 
 
 def _given_items(source: Any, asked: Scenes, collection: str | None, own: Profile | None) -> Iterable[dict[str, Any]]:
@@ -162,13 +165,16 @@ def _filter(found: list[Scene], asked: Scenes, collection: str | None, source: A
     documents.check_count(len(found))
     label = source if isinstance(source, str | os.PathLike) else "the source"
     area = None if asked.area is None else all_turns(asked.area)
+    if asked.area is not None and asked.area.bounds[2] - asked.area.bounds[0] < 180:
+        middle = (asked.area.centroid.x + 180) % 360 - 180
+        found = [scene.seen_from(middle) for scene in found]
     conditions = {
         f"are in the collection {collection!r}": lambda s: collection in (None, s.item.get("collection")),
         "cover the area": lambda s: area is None or s.footprint is None or area.intersects(s.footprint),
         f"fall in {asked.time}": lambda s: s.during(asked.time),
         f"have at most {asked.cloud}% cloud": lambda s: asked.cloud is None or (s.cloud or 0) <= asked.cloud,
     }
-    scenes = list({(s.item.get("collection"), s.id): s for s in sorted(found, key=lambda s: s.rank)}.values())
+    scenes = list({(s.item.get("collection"), s.id, s.time): s for s in sorted(found, key=lambda s: s.rank)}.values())
     if not scenes:
         raise InputError(f"No scenes match in {label}. Check the collection, or widen the area, dates or cloud limit.")
     for wording, holds in conditions.items():

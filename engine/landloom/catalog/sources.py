@@ -8,13 +8,13 @@ from typing import Any
 
 from odc.geo.geobox import GeoBox
 
-from landloom.assets import Asset
+from landloom.assets import Asset, Screen
 from landloom.catalog.bands import QUALITY, Finder, Found
 from landloom.catalog.grids import unit_m
 from landloom.catalog.items import Scene
 from landloom.catalog.offsets import Doubt
 from landloom.catalog.profiles import shipped
-from landloom.errors import InputError, ReadError, redact, unknown
+from landloom.errors import ReadError, redact, unknown
 from landloom.grid import Window, same_grid
 from landloom.plan import digest
 from landloom.read.headers import open_images
@@ -22,14 +22,6 @@ from landloom.read.locations import is_local
 from landloom.read.positions import footprint
 
 MaskChoice = bool | Sequence[int | str]
-
-
-@dataclass(frozen=True)
-class Screen:
-    """The values of a quality band that hide a pixel: any of these classes, or any of these bits."""
-
-    classes: tuple[int, ...] = ()
-    bits: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +37,7 @@ class Source:
     doubt: Doubt | None
     doubtful: tuple[bool, ...]  # the bands that the doubt is about
     drift_m: float
+    fault: str | None = None  # why it cannot be used
 
     def settled(self) -> Sequence[Asset | None]:
         """The assets, once the pixels have decided any doubtful offset."""
@@ -54,6 +47,8 @@ class Source:
 
     def reach(self, grid: GeoBox) -> tuple[int, int, int, int]:
         """The top, left, bottom and right of the pixels of a grid that the scene may cover."""
+        if any(asset and not known for asset, known in zip(self.assets, self.grids, strict=True)):
+            return 0, 0, grid.height, grid.width  # its header is unreadable, which each task is to record
         return _reach(self.grids, self.drift_m, grid)
 
     def identity(self) -> str:
@@ -67,6 +62,10 @@ class Source:
 def make_source(scene: Scene, bands: Sequence[str], mask: MaskChoice, finder: Finder) -> Source:
     found = [finder.find(scene, band) for band in bands]
     quality, screen = _quality(scene, mask, finder) if any(found) else (None, Screen())
+    fault = None
+    if any(found) and quality is None and mask is not False and (scene.profile.mask or mask is not True):
+        band = scene.profile.mask.band if scene.profile.mask else "quality"
+        fault = f"The scene {scene.id} has no {band} band to mask clouds with."
     offset = next((one.doubtful for one in found if one and one.doubtful), None)
     return Source(
         id=scene.id,
@@ -78,6 +77,7 @@ def make_source(scene: Scene, bands: Sequence[str], mask: MaskChoice, finder: Fi
         doubt=None if offset is None else _doubt(scene, offset, found, finder),
         doubtful=tuple(bool(one and one.doubtful) for one in found),
         drift_m=scene.profile.drift_m,
+        fault=fault,
     )
 
 
@@ -93,23 +93,24 @@ def make_screen(rule: Any, hide: Sequence[int | str]) -> Screen:
     return Screen(bits=sum(1 << bit for bit in chosen)) if rule.bits is not None else Screen(tuple(sorted(chosen)))
 
 
-def consult_headers(sources: Sequence[Source], *, trusting: bool, bounded: bool) -> list[Source]:
+def consult_headers(sources: Sequence[Source], *, trusting: bool, bounded: bool, strict: bool = True) -> list[Source]:
     """Sources whose grids are their files', where the items state none or may be wrong.
 
-    One file stands for all that are said to share its grid, unless it turns out to lie elsewhere. Remote files are
-    looked at only if their profile says that they drift, and if an area bounds the cube, only one of them. With
-    `trusting`, every stated grid is taken as it is.
+    One file of each local scene is looked at. Remote ones are only if their profile says that they drift, and if an
+    area bounds the cube, only one of them, for its lattice. With `trusting`, every stated grid is taken as it is.
     """
-    groups: dict[Any, list[Source]] = {}
-    for source in sources:
-        groups.setdefault(source.grids, []).append(source)
     unstated = [s for s in sources if any(asset and not grid for asset, grid in zip(s.assets, s.grids, strict=True))]
-    samples = [] if trusting else [min(group, key=lambda source: source.id) for group in groups.values()]
-    local = [s for s in samples if all(is_local(asset.href) for asset in s.assets if asset)]
-    drifting = sorted((s for s in samples if s.drift_m), key=lambda source: source.id)[: 1 if bounded else None]
-    moved = [s for s, seen in _from_headers([*local, *drifting], strict=False).items() if seen.grids != s.grids]
-    replaced = _from_headers([s for sample in moved for s in groups[sample.grids]], strict=False)
-    replaced |= _from_headers(unstated, strict=True)
+    firsts = {
+        s: first
+        for s in sources
+        if (first := next(((a, g) for a, g in zip(s.assets, s.grids, strict=True) if a and g), None))
+    }
+    local = [source for source, (asset, _) in firsts.items() if is_local(asset.href)]
+    drifting = sorted((s for s in firsts if s.drift_m), key=lambda source: source.id)[: 1 if bounded else None]
+    doubted = [] if trusting else [*local, *drifting]
+    images = zip(doubted, open_images([firsts[source][0] for source in doubted]), strict=True)
+    moved = [s for s, image in images if not isinstance(image, ReadError) and not same_grid(firsts[s][1], image.grid)]
+    replaced = _from_headers(moved, strict=False) | _from_headers(unstated, strict=strict)
     return [replaced.get(source, source) for source in sources]
 
 
@@ -132,15 +133,12 @@ def _from_headers(sources: Sequence[Source], *, strict: bool) -> dict[Source, So
 
 
 def _quality(scene: Scene, mask: MaskChoice, finder: Finder) -> tuple[Found | None, Screen]:
-    usual = [shipped()[profile].mask for band, profile in QUALITY.items() if not scene.profile.bands]
+    usual = [shipped()[profile].mask for profile in QUALITY.values()]
     rules = [] if mask is False else [scene.profile.mask] if scene.profile.mask else usual
     for rule in filter(None, rules):
         if found := finder.find(scene, rule.band.lower()):
             found = found._replace(asset=replace(found.asset, classes=True))
             return found, make_screen(found.rule, rule.hide if isinstance(mask, bool) else mask)
-    if mask is not False and (scene.profile.mask or mask is not True):
-        band = scene.profile.mask.band if scene.profile.mask else "quality"
-        raise InputError(f"The scene {scene.id} has no {band} band to mask clouds with. Use --mask none (mask=False).")
     return None, Screen()
 
 

@@ -10,7 +10,7 @@ from landloom.errors import InputError
 TICK = timedelta(microseconds=1)
 EARLIEST, LATEST = datetime(1700, 1, 1), datetime(2250, 1, 1)  # within what xarray's nanoseconds can hold
 
-_DATE = re.compile(r"(\d{4})(?:[-/.](\d{1,2})(?:[-/.](\d{1,2}))?)?|(\d{4})(\d\d)(\d\d)")
+_DATE = re.compile(r"(\d{4})(?:([-/.])(\d{1,2})(?:\2(\d{1,2}))?)?|(\d{4})(\d\d)(\d\d)")
 _CLOCK = re.compile(r"\d{4}-\d\d-\d\d[T ](\d\d)(:\d\d)?(:\d\d)?(\.\d+)?(Z|[+-][\d:]+)?", re.IGNORECASE)
 _EXAMPLES = "Write the year first, as in 2023, 2023-05, 2023-05-17 or 2023-05/2023-07."
 
@@ -25,6 +25,10 @@ class TimeRange:
 
     def meets(self, first: datetime, last: datetime) -> bool:
         return (self.start is None or last >= self.start) and (self.end is None or first <= self.end)
+
+    def within(self, other: "TimeRange") -> "TimeRange":
+        starts, ends = (list(filter(None, pair)) for pair in ((self.start, other.start), (self.end, other.end)))
+        return TimeRange(max(starts, default=None), min(ends, default=None), self.clock or other.clock)
 
     def __str__(self) -> str:
         ends = [".." if end is None else end.isoformat()[: 19 if self.clock else 10] for end in (self.start, self.end)]
@@ -74,7 +78,7 @@ def _extent(text: str) -> tuple[datetime, datetime]:
             unit = TICK if clock[4] else timedelta(seconds=1 if clock[3] else 60 if clock[2] else 3600)
             after = start + unit
         elif day := _DATE.fullmatch(text):
-            parts = [int(part) for part in day.groups() if part]
+            parts = [int(part) for part in day.groups() if part and part.isdigit()]
             start = datetime(*[*parts, 1, 1][:3])  # type: ignore[arg-type]
             after = start + timedelta(days=1) if len(parts) == 3 else add_months(start, 1 if len(parts) == 2 else 12)
         else:

@@ -1,6 +1,6 @@
 """stackstac's own array, read by landloom."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -16,10 +16,14 @@ from landloom.catalog.scenes import Scenes
 from landloom.catalog.sources import Source, consult_headers, make_source
 from landloom.errors import InputError, unknown
 from landloom.grid import Window
+from landloom.lists import split_list
 from landloom.read.pixels import read_values
 
 
-def to_stackstac(scenes: Scenes, bands: Sequence[str], options: Mapping[str, Any]) -> xr.DataArray:
+def to_stackstac(scenes: Scenes, asked: Any, options: dict[str, Any]) -> xr.DataArray:
+    bands = scenes.bands if asked is None else split_list(asked) if isinstance(asked, str) else list(map(str, asked))
+    if np.dtype(options.get("dtype", "float32")).kind != "f" or options.pop("rescale", True) is False:
+        raise InputError("The values are in physical units, so they must be floats. Leave out dtype= and rescale=.")
     finder, names = Finder(scenes.permissions), [band.lower() for band in bands]
     sources = [make_source(scene, names, False, finder) for scene in scenes]
     sources = consult_headers(sources, trusting=False, bounded=scenes.area is not None)
@@ -27,7 +31,7 @@ def to_stackstac(scenes: Scenes, bands: Sequence[str], options: Mapping[str, Any
         if not any(source.assets[number] for source in sources):
             raise unknown("band", band, scenes.bands)
     grids = [grid for source in sources for grid in source.grids if grid]
-    grid = choose_grid(grids, scenes.area, options.get("epsg"), options.get("resolution"))
+    grid = choose_grid(grids, scenes.area, options.get("epsg"), np.ravel(options.get("resolution"))[0])
     if grid.crs is None or grid.crs.epsg is None:
         raise InputError("stackstac needs a CRS with an EPSG code, and these scenes' has none. Give one with epsg=.")
     place = {"epsg": grid.crs.epsg, "resolution": (grid.affine.a, -grid.affine.e), "snap_bounds": False}

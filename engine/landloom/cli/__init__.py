@@ -1,7 +1,6 @@
 """The command line: a thin layer over the verbs. Commands import their work when they run, so help is instant."""
 
 import gc
-import logging
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -31,8 +30,6 @@ def build() -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Bad input ends with one message and status 2, and a failed job with status 1."""
     gc.set_threshold(100_000)  # importing libraries makes many objects and almost no garbage
-    notices = logging.getLogger("landloom")
-    notices.handlers, notices.propagate = [logging.StreamHandler()], False
     try:
         build()(arguments, prog_name="landloom")
     except (LandloomError, OSError) as error:

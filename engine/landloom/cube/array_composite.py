@@ -1,36 +1,41 @@
 """Composites of cubes that are already arrays: from stackstac, odc-stac, `ll.stack` or a file."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
+import shapely
+from odc.geo.crs import CRS
 
 from landloom import limits
-from landloom.assets import Asset
+from landloom.assets import Asset, Screen
 from landloom.catalog.bands import FALLBACKS, QUALITY, REFLECTANCE
-from landloom.catalog.profiles import Band, shipped
-from landloom.catalog.sources import MaskChoice, Screen, make_screen
+from landloom.catalog.items import Scene, group_passes
+from landloom.catalog.profiles import NO_PROFILE, Band, shipped
+from landloom.catalog.sources import MaskChoice, make_screen
 from landloom.catalog.times import TimeRange
-from landloom.cube.methods import COUNT, make_recipe
-from landloom.cube.observations import Observation, apply_screen
+from landloom.cube.merging import Merge, Observation, Screened, apply_screen
+from landloom.cube.methods import COUNT, is_coded, make_recipe
 from landloom.cube.periods import split_time
 from landloom.cube.reducing import Reducer, affordable_parts
+from landloom.cube.units import check_units
 from landloom.errors import InputError
 from landloom.grid import Window
-from landloom.kernels.formulas import bands_in, evaluate
-from landloom.kernels.recipes import Recipe
 from landloom.plan import Cost, Pixels, Plan, Task, derived_fingerprint
 from landloom.read.pixels import Plane
+from landloom.read.positions import project, unit_grid
 from landloom.read.series import SeriesTask, series_task
 
 
 @dataclass(eq=False, kw_only=True)
 class ArrayComposite(Plan):
     source: Plan
-    members: list[list[int]]
+    members: list[list[int]]  # the source's steps in each period, pass by pass
+    sizes: list[list[int]]  # and how many each pass has
     reducer: Reducer
     layers: list[Asset]  # the source's variable for each band and, last, for any quality band
     screen: Screen | None
@@ -41,7 +46,9 @@ class ArrayComposite(Plan):
         parts = affordable_parts(window, held)
         wanted = list(dict.fromkeys(asset.href for asset in self.layers))
         reads = {p: (self._wide(p), series_task(self.source, self.members[step], self._wide(p), wanted)) for p in parts}
-        return partial(_composite_tile, self.reducer, self.layers, self.screen, self.buffer_px, reads, window)
+        return partial(
+            _composite_tile, self.reducer, self.layers, self.screen, self.buffer_px, self.sizes[step], reads, window
+        )
 
     def fingerprint(self, step: int, window: Window) -> str | None:
         upstream = [self.source.fingerprint(number, self._wide(window)) for number in self.members[step] or [0]]
@@ -64,9 +71,12 @@ def plan_array_composite(
     names = _vocabulary(source)
     quality = next((band for band in QUALITY if band in names and mask is not False), None)
     listed = [name for name in source.variables if source.stepped(name) and not source.depth(name)]
-    requests = bands or [name for name in listed if name not in ("count", names.get(quality or ""))]
+    requests = (
+        bands if bands is not None else [name for name in listed if name not in ("count", names.get(quality or ""))]
+    )
     recipe, variables = make_recipe(requests, method, partial(_rule, source, names), listed)
-    _check_units(recipe, list(variables), {band: source.variables[names[band]].dtype for band in recipe.bands})
+    if mask is True and all(is_coded(_rule(source, names, band) or Band()) for band in recipe.bands):
+        quality = None
     layers = [Asset(names[band], nodata=source.variables[names[band]].missing) for band in recipe.bands]
     screen = None
     if quality is not None:
@@ -74,9 +84,8 @@ def plan_array_composite(
         hide = mask if not isinstance(mask, bool) else profile.mask.hide if profile.mask else ()
         screen = make_screen(profile.bands[quality], hide)
         layers.append(Asset(names[quality], nodata=profile.bands[quality].nodata))
-    times = source.coords["time"].values.astype("M8[us]")
-    order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnat(times))]
-    periods = split_time(times[order].tolist(), period, TimeRange())
+    passes, times = _passes(source, names)
+    periods = split_time(times, period, TimeRange())
     return ArrayComposite(
         grid=source.grid,
         variables={name: replace(v, dims=(periods.dim,)) for name, v in (variables | {"count": COUNT}).items()},
@@ -93,7 +102,9 @@ def plan_array_composite(
         },
         remote=source.remote,
         source=source,
-        members=[order[members].tolist() for members in periods.members],
+        members=[[step for number in members for step in passes[number]] for members in periods.members],
+        sizes=[[len(passes[number]) for number in members] for members in periods.members],
+        spans=periods.spans,
         reducer=Reducer(recipe, tuple(variables), max(map(len, periods.members))),
         layers=layers,
         screen=screen,
@@ -124,20 +135,28 @@ def _rule(source: Plan, names: dict[str, str], band: str) -> Band | None:
     )
 
 
-def _check_units(recipe: Recipe, names: list[str], dtypes: dict[str, str]) -> None:
-    """odc-stac leaves reflectance as stored integers, on which EVI and its like are simply wrong."""
-    stored = {
-        b for b, floor in zip(recipe.bands, recipe.floored, strict=True) if floor and np.dtype(dtypes[b]).kind in "iu"
-    }
-    trial = {band: 0.07 * 1.3**number for number, band in enumerate(recipe.bands)}
-    way_out = "Convert it first, as in (cube.where(cube > 0) - 1000) / 10000, or composite from ll.search."
-    for name, (formula, _) in zip(names, recipe.outputs, strict=True):
-        if formula[0] != "band" and stored & set(bands_in(formula)):
-            with np.errstate(all="ignore"):
-                small, large = (evaluate(formula, {b: v * k for b, v in trial.items()}, np) for k in (1, 1e4))
-            if not np.isclose(small, large, rtol=1e-3):
-                raise InputError(f"{name} needs reflectance, and this cube holds stored integers. {way_out}")
-            logging.getLogger("landloom").warning(f"{name} is computed from integers, taken to have no offset.")
+def _passes(source: Plan, names: dict[str, str]) -> tuple[list[list[int]], list[datetime]]:
+    """The steps of each pass, the best first, and its time. Imagery is dated by the sun, as scenes are."""
+    times = source.coords["time"].values.astype("M8[us]")
+    order = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnat(times))].tolist()
+    if source.attrs.get("period") != "pass" and not names.keys() & {*REFLECTANCE, *QUALITY, "vv", "vh", "hh", "hv"}:
+        return [[step] for step in order], times[order].tolist()
+    stated = {n: np.broadcast_to(c.values, times.shape) for n, c in source.coords.items() if c.dims in ((), ("time",))}
+    centre = (
+        project(unit_grid(CRS(4326)), source.grid, *np.divide(source.grid.shape.yx, 2)) if source.grid.crs else None
+    )
+    place = None if centre is None else shapely.Point(centre[::-1]).__geo_interface__
+    profile = replace(
+        NO_PROFILE, pass_minutes=0 if source.attrs.get("period") else 30 if "platform" in stated else 0.75
+    )
+    scenes = {}
+    for step in order:
+        properties = {name: values[step].item() for name, values in stated.items()} | {"datetime": times[step].item()}
+        properties = {name: value for name, value in properties.items() if not name.endswith("_datetime")}
+        item = {"id": properties.get("id", step), "geometry": place, "properties": properties}
+        scenes[Scene.parse(item, profile)] = step
+    passes = group_passes(scenes)
+    return [[scenes[scene] for scene in one.scenes] for one in passes], [one.local for one in passes]
 
 
 def _composite_tile(
@@ -145,20 +164,25 @@ def _composite_tile(
     layers: list[Asset],
     screen: Screen | None,
     buffer_px: float,
+    sizes: list[int],
     reads: dict[Window, tuple[Window, SeriesTask]],
     window: Window,
 ) -> Pixels:
-    def observation(pixels: Pixels, inner: tuple[slice, slice]) -> Observation:
-        planes = [Plane(pixels[asset.href], asset) for asset in layers]
-        clear = (
-            apply_screen(planes.pop(), screen, buffer_px)[1]
-            if screen
-            else np.broadcast_to(True, planes[0].values.shape)
-        )
-        return Observation([plane._replace(values=plane.values[inner]) for plane in planes], clear[inner])
-
     def observe(part: Window) -> list[Observation]:
         wide, read = reads[part]
-        return [seen for pixels in read() if (seen := observation(pixels, part.within(wide))).clear.any()]
+        steps, inner, everywhere = iter(read()), part.within(wide), np.ones(part.shape, bool)
+        merges = [Merge(everywhere, size > 1) for size in sizes]
+        for merge, size in zip(merges, sizes, strict=True):
+            for pixels in islice(steps, size):
+                planes = [Plane(pixels[asset.href], asset) for asset in layers]
+                seen = (
+                    Screened(everywhere, everywhere)
+                    if screen is None
+                    else apply_screen(planes.pop(), screen, buffer_px).cut(inner)
+                )
+                merge.add([plane._replace(values=plane.values[inner]) for plane in planes], seen)
+        observations = [observation for merge in merges for observation in merge.observations()]
+        check_units(reducer.recipe, reducer.names, observations)
+        return observations
 
     return reducer.reduce(observe, window, list(reads))

@@ -1,7 +1,9 @@
 """`composite` and `stack`: scenes as lazy cubes."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -12,18 +14,20 @@ from odc.geo.geobox import GeoBox
 from landloom.catalog.bands import Finder
 from landloom.catalog.grids import choose_grid, to_grid, unit_m
 from landloom.catalog.items import Pass, group_passes
-from landloom.catalog.profiles import Band
+from landloom.catalog.profiles import Band, shipped_record
 from landloom.catalog.scenes import Scenes
 from landloom.catalog.searching import search
-from landloom.catalog.sources import MaskChoice, consult_headers, make_source
+from landloom.catalog.sources import MaskChoice, Source, consult_headers, make_source
 from landloom.catalog.times import TimeRange
 from landloom.cube.methods import COUNT, is_coded, make_recipe
 from landloom.cube.observations import Observer
 from landloom.cube.periods import Periods, split_time
 from landloom.cube.reducing import Reducer
 from landloom.cube.scene_plan import ScenePlan, Step
-from landloom.errors import InputError
+from landloom.cube.units import depends_on_scale
+from landloom.errors import InputError, number
 from landloom.grid import tile_counts
+from landloom.kernels.recipes import Recipe
 from landloom.plan import TILE, Plan, digest
 from landloom.read.arrays import as_plan
 from landloom.read.locations import is_local
@@ -87,6 +91,8 @@ def stack(scenes: Any, bands: str | Sequence[str], **options: Any) -> "xr.Datase
     """
     from landloom.lazy import lazy_cube
 
+    if options.keys() & {"period", "method"} or hasattr(scenes, "coords"):
+        raise InputError("stack takes scenes, and keeps every pass. For a cube, a period or a method, use composite.")
     return lazy_cube(plan_composite(scenes, bands, period=None, method="first", **options))
 
 
@@ -107,8 +113,7 @@ def plan_composite(
     touch_files: bool = True,
 ) -> Plan:
     """The plan of `composite` or, with no period, of `stack`. Without `touch_files`, items' grids are believed."""
-    if not isinstance(tile, int) or tile < 1:
-        raise InputError(f"A tile of {tile!r} pixels is impossible. Give a whole number such as 1024.")
+    tile, cloud_buffer = number(tile, "The tile's side", whole=True), number(cloud_buffer, "The cloud buffer")
     mask = mask if isinstance(mask, bool) else False if mask is None else list(np.atleast_1d(mask).tolist())
     if isinstance(scenes, Plan) or hasattr(scenes, "coords"):
         from landloom.cube.array_composite import plan_array_composite
@@ -126,11 +131,13 @@ def plan_composite(
     def rule_of(band: str) -> Band | None:
         return next((found.rule for scene in scenes if (found := finder.find(scene, band))), None)
 
-    recipe, variables = make_recipe(bands or [], method, rule_of, scenes.bands)
+    recipe, variables = make_recipe([] if bands is None else bands, method, rule_of, scenes.bands)
     if mask is True and all(is_coded(rule_of(band) or Band()) for band in recipe.bands):
         mask = False  # somebody who asks for the quality band alone wants to see the clouds
     sources = [make_source(scene, recipe.bands, mask, finder) for scene in scenes]
-    sources = consult_headers(sources, trusting=not touch_files, bounded=scenes.area is not None or like is not None)
+    _check_sources(scenes, sources, recipe, list(variables), mask, skip_unreadable)
+    bounded = scenes.area is not None or like is not None
+    sources = consult_headers(sources, trusting=not touch_files, bounded=bounded, strict=not skip_unreadable)
     if like is None:
         grid = choose_grid([grid for source in sources for grid in source.grids if grid], scenes.area, crs, resolution)
     else:
@@ -175,11 +182,31 @@ def plan_composite(
     )
 
 
+def _check_sources(
+    scenes: Scenes, sources: list[Source], recipe: Recipe, names: list[str], mask: MaskChoice, skip_unreadable: bool
+) -> None:
+    if not skip_unreadable and (fault := next((source.fault for source in sources if source.fault), None)):
+        raise InputError(f"{fault} Leave such scenes out with --skip-unreadable, or keep clouds with --mask none.")
+    if any(scene.profile.uncalibrated for scene in scenes):
+        for name, (formula, _) in zip(names, recipe.outputs, strict=True):
+            if name.lower() in map(str.lower, shipped_record("indices")) and depends_on_scale(formula):
+                raise InputError(
+                    f"{name} needs reflectance, and these scenes hold stored counts. Use a ratio, as NDVI is."
+                )
+    pairs = zip(scenes, sources, strict=True)
+    if mask is True and any(scene.cloud and any(source.assets) and not source.quality for scene, source in pairs):
+        logging.getLogger("landloom").warning(
+            "These scenes have cloud, and no quality band that landloom knows, so nothing is masked. Name one in a "
+            "profile, or filter scenes with --cloud."
+        )
+
+
 def _periods(passes: list[Pass], period: str | int | None, scenes: Scenes) -> Periods:
     if period is None:
         labels = np.array([one.time for one in passes], "M8[s]").astype("M8[ns]")
         return Periods("pass", "time", labels, [[number] for number in range(len(passes))])
-    times = [one.local for one in passes]
+    start = scenes.time.start or datetime.min  # a yearly map that began earlier counts for the first period
+    times = [max(one.local, start) if one.scenes[0].lasting else one.local for one in passes]
     if all(scene.profile.timeless for scene in scenes):
         return split_time(times, "all", TimeRange())
     return split_time(times, period, scenes.time)

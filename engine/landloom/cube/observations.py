@@ -1,49 +1,21 @@
-"""Reading the clear observations of a window: one for each pass and pixel."""
+"""Reading the clear observations of a window."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
 from landloom.assets import Asset
-from landloom.catalog.sources import Screen, Source
+from landloom.catalog.sources import Source
+from landloom.cube.merging import Merge, Observation, Screened, apply_screen
 from landloom.errors import InputError, LandloomError, ReadError
 from landloom.grid import Window, same_grid
-from landloom.kernels import buffers
-from landloom.kernels.masks import dilate, flagged
 from landloom.notes import SKIPPED, note
 from landloom.read.headers import open_images
 from landloom.read.locations import is_local
-from landloom.read.pixels import Plane, read_planes
-
-
-class Observation(NamedTuple):
-    """One scene's bands, and where it is both clear and the scene that stands for its pass."""
-
-    planes: Sequence[Plane | None]
-    clear: np.ndarray
-
-
-@dataclass
-class _Reading:
-    source: Source
-    covered: np.ndarray  # the quality band has data
-    clear: np.ndarray
-    planes: Sequence[Plane | None] = ()
-
-
-@dataclass
-class _Merge:
-    """A pass, part-way through its scenes."""
-
-    waiting: list[Source]
-    free: np.ndarray  # pixels that no scene has claimed yet
-    shared: bool
-    taken: list[Observation] = field(default_factory=list)
-    partial: list[tuple[_Reading, np.ndarray]] = field(default_factory=list)
+from landloom.read.pixels import SHRINKING, Plane, read_planes
+from landloom.read.resampling import shrinkage
 
 
 @dataclass(frozen=True)
@@ -61,87 +33,63 @@ class Observer:
         Round by round, each pass that still has unclaimed pixels reads its next scene: first the quality bands of
         all of them, and then the other bands of those that are not all cloud.
         """
-        merges = [_Merge(list(scenes), inside, len(scenes) > 1) for scenes in passes]
-        while active := [merge for merge in merges if merge.waiting and merge.free.any()]:
-            readings = self._screen([merge.waiting.pop(0) for merge in active], window)
-            useful = [
-                (merge, reading)
-                for merge, reading in zip(active, readings, strict=True)
-                if reading and (merge.free & (reading.covered if merge.shared else reading.clear)).any()
-            ]
-            self._read_bands([reading for _, reading in useful], window)
-            for merge, reading in useful:
-                _claim(merge, reading)
-        for merge in merges:
-            for reading, present in merge.partial:  # where no scene has every band, the first with any will do
-                merge.taken.append(Observation(reading.planes, reading.clear & present & merge.free))
-                merge.free = merge.free & ~present
-        return [observation for merge in merges for observation in merge.taken if observation.clear.any()]
+        merges = [Merge(inside, len(scenes) > 1) for scenes in passes]
+        for rank in range(max(map(len, passes), default=0)):
+            pairs = zip(passes, merges, strict=True)
+            due = {scenes[rank]: merge for scenes, merge in pairs if rank < len(scenes) and merge.free.any()}
+            useful = {
+                source: seen for source, seen in self._screen(list(due), window).items() if due[source].needs(seen)
+            }
+            for source, planes in self._read_bands(list(useful), window).items():
+                due[source].add(planes, useful.pop(source))
+        return [observation for merge in merges for observation in merge.observations()]
 
-    def _screen(self, sources: Sequence[Source], window: Window) -> list[_Reading | None]:
+    def _screen(self, sources: Sequence[Source], window: Window) -> dict[Source, Screened]:
         wide = window.padded(int(self.buffer_px))
         open_images([asset for source in sources for asset in _remote_assets(source)])
-        planes = iter(read_planes([s.quality for s in sources if s.quality], self.grid, wide, self.resampling))
-        everywhere = np.ones(window.shape, bool)
-        readings: list[_Reading | None] = []
+        qualities = {source: self._quality(source, source.quality) for source in sources if source.quality}
+        planes = dict(
+            zip(qualities, read_planes(list(qualities.values()), self.grid, wide, self.resampling), strict=True)
+        )
+        everywhere, found = np.ones(window.shape, bool), {}
         for source in sources:
-            if source.quality is None:
-                readings.append(_Reading(source, everywhere, everywhere))
-            elif isinstance(plane := next(planes), Plane):
-                covered, clear = apply_screen(plane, source.screen, self.buffer_px)
-                readings.append(_Reading(source, covered[window.within(wide)], clear[window.within(wide)]))
-            else:
-                self._fail(source, plane)
-                readings.append(None)
-        return readings
+            plane = planes.pop(source, None)
+            if source.fault or isinstance(plane, ReadError):
+                self._fail(source, plane if isinstance(plane, ReadError) else InputError(str(source.fault)))
+            elif source.quality is None:
+                found[source] = Screened(everywhere, everywhere)
+            elif plane is not None:
+                found[source] = apply_screen(plane, source.screen, self.buffer_px).cut(window.within(wide))
+        return found
 
-    def _read_bands(self, readings: Sequence[_Reading], window: Window) -> None:
-        settled = {}
-        for reading in readings:
+    def _quality(self, source: Source, quality: Asset) -> Asset:
+        """Where a pixel is made from many, all of those must be clear, and not only the one at its centre."""
+        shrinking = any(shrinkage(grid, self.grid) > SHRINKING for grid in source.grids if grid)
+        blended = shrinking or self.resampling not in ("nearest", "bilinear")
+        return replace(quality, share_of=source.screen) if blended else quality
+
+    def _read_bands(self, sources: Sequence[Source], window: Window) -> dict[Source, list[Plane | None]]:
+        settled, read = {}, {}
+        for source in sources:
             try:
-                settled[reading.source] = reading.source.settled()
+                settled[source] = source.settled()
             except (InputError, ReadError) as error:
-                self._fail(reading.source, error)
+                self._fail(source, error)
         wanted = [asset for assets in settled.values() for asset in assets if asset]
         planes = iter(read_planes(wanted, self.grid, window, self.resampling))
-        for reading in readings:
-            found = [asset and next(planes) for asset in settled.get(reading.source, ())]
+        for source, assets in settled.items():
+            found = [asset and next(planes) for asset in assets]
             if failed := [plane for plane in found if isinstance(plane, ReadError)]:
-                self._fail(reading.source, failed[0])
+                self._fail(source, failed[0])
             elif any(found):
-                reading.planes = [plane if isinstance(plane, Plane) else None for plane in found]
-                _report_drift(reading.source)
+                read[source] = [plane if isinstance(plane, Plane) else None for plane in found]
+                _report_drift(source)
+        return read
 
-    def _fail(self, source: Source, error: LandloomError | None) -> None:
-        if error is not None and not self.skip_unreadable:
+    def _fail(self, source: Source, error: LandloomError) -> None:
+        if not self.skip_unreadable:
             raise error
-        if error is not None:
-            note(SKIPPED, source.id, f"skipped. {error}")
-
-
-def apply_screen(quality: Plane, screen: Screen, buffer_px: float) -> tuple[np.ndarray, np.ndarray]:
-    """Where a quality band has data, and where it is clear. The buffer grows clouds, and not a scene's edge."""
-    covered, hidden = quality.missing(), flagged(quality.values, screen.classes, screen.bits)
-    np.logical_not(covered, out=covered)
-    if buffer_px:
-        hidden = dilate(hidden & covered, buffer_px)
-    return covered, np.greater(covered, hidden, out=hidden)
-
-
-def _claim(merge: _Merge, reading: _Reading) -> None:
-    """Give a scene the free pixels at which it has data, cloudy or not, so that no later scene shows through."""
-    if not reading.planes:
-        return
-    claimed = merge.free
-    if merge.shared:
-        missing = np.array([np.ones_like(claimed) if plane is None else plane.missing() for plane in reading.planes])
-        claimed = merge.free & reading.covered & ~missing.any(0)
-        merge.free = merge.free & ~claimed
-        if (present := merge.free & reading.covered & ~missing.all(0)).any():
-            merge.partial.append((reading, present))
-    merge.taken.append(
-        Observation(reading.planes, np.logical_and(reading.clear, claimed, out=buffers.empty(claimed.shape, bool)))
-    )
+        note(SKIPPED, source.id, f"skipped. {error}")
 
 
 def _remote_assets(source: Source) -> list[Asset]:
@@ -150,11 +98,12 @@ def _remote_assets(source: Source) -> list[Asset]:
 
 
 def _report_drift(source: Source) -> None:
-    asset, stated = next((asset, grid) for asset, grid in zip(source.assets, source.stated, strict=True) if asset)
-    [image] = open_images([asset])
-    if stated is not None and not isinstance(image, ReadError) and not _agree(stated, image.grid):
-        finding = f"its item and its file's header disagree on where it lies, and the header was used ({asset.href})."
+    asset, stated, known = next(
+        band for band in zip(source.assets, source.stated, source.grids, strict=True) if band[0]
+    )
+    [image] = open_images([*filter(None, [asset])])
+    if stated is not None and not isinstance(image, ReadError) and not same_grid(stated, image.grid):
+        finding = f"its item and the header of {image.href} disagree on where it lies, and the header was used."
+        if not source.drift_m and not same_grid(known, image.grid):
+            finding += " Tiles that only the header reaches lack it: give the collection a profile with drift_m."
         note("misplaced_scenes", source.id, finding)
-
-
-_agree = lru_cache(maxsize=4096)(same_grid)

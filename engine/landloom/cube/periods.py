@@ -44,19 +44,20 @@ def split_time(times: Sequence[datetime], period: Any, asked: TimeRange) -> Peri
     name = _name(period)
     first, last = asked.start or min(times), asked.end or max(times)
     inside = [number for number, time in enumerate(times) if first <= time <= last]
-    if not inside or asked.clock:  # a yearly map asked for by one of its months, or times that were chosen in UTC
+    if not inside or asked.clock:  # a short product that just reaches into the range, or times that were chosen in UTC
         inside = list(range(len(times)))
         if asked.clock:
             first, last = min(first, *times), max(last, *times)
     if name == "month-of-year":
         members = [[number for number in inside if times[number].month == month] for month in range(1, 13)]
-        return Periods(name, "month", np.arange(1, 13), members, _spans([(first, last)] * 12, asked))
+        return Periods(name, "month", np.arange(1, 13), members, _spans([(first, last)] * 12))
     edges = _edges(name, first, last)
     members = [[] for _ in edges[1:]]
     for number in inside:
         members[bisect_right(edges, min(max(times[number], first), last)) - 1].append(number)
-    extents = [(max(start, first), min(end - TICK, last)) for start, end in pairwise(edges)]
-    return Periods(name, "time", np.array(edges[:-1], "M8[ns]"), members, _spans(extents, asked))
+    low, high = first if asked.start else edges[0], last if asked.end else edges[-1]  # an open end cuts no period short
+    extents = [(max(start, low), min(end - TICK, high)) for start, end in pairwise(edges)]
+    return Periods(name, "time", np.array(edges[:-1], "M8[ns]"), members, _spans(extents))
 
 
 def _name(period: Any) -> str:
@@ -84,6 +85,6 @@ def _edges(name: str, first: datetime, last: datetime) -> list[datetime]:
     return [day + length * number for number in range(count + 1)]
 
 
-def _spans(extents: list[tuple[datetime, datetime]], asked: TimeRange) -> list[tuple[str, str]]:
+def _spans(extents: list[tuple[datetime, datetime]]) -> list[tuple[str, str]]:
     """What each step covers of the dates asked for, so that a later job cannot swap it for a part of itself."""
-    return [(first.isoformat(), last.isoformat()) for first, last in extents] if asked.start and asked.end else []
+    return [(first.isoformat(), last.isoformat()) for first, last in extents]

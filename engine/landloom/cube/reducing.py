@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from landloom import limits
-from landloom.cube.observations import Observation
+from landloom.cube.merging import Observation
 from landloom.grid import Window
 from landloom.kernels import buffers
 from landloom.kernels.recipes import NETWORK_DEPTHS, Recipe, padded_depth

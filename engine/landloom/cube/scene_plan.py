@@ -12,7 +12,8 @@ from odc.geo.geobox import GeoBox
 from landloom import limits
 from landloom.catalog.grids import unit_m
 from landloom.catalog.sources import Source
-from landloom.cube.observations import Observation, Observer
+from landloom.cube.merging import Observation
+from landloom.cube.observations import Observer
 from landloom.cube.reducing import Reducer, affordable_parts
 from landloom.grid import Window
 from landloom.plan import Cost, Pixels, Plan, Task, digest

@@ -1,6 +1,7 @@
 """What the reader needs to know of a raster file, whatever its format."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -23,6 +24,7 @@ class Image(ABC):
     count: int  # bands
     nodata: float | None
     block: tuple[int, int]
+    scaling: Sequence[tuple[float, float]] = ()  # each band's tagged scale and offset, if it has any
     interleaved: bool = False  # one block holds all the bands
 
     @abstractmethod

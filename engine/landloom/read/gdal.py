@@ -66,6 +66,7 @@ def grid_of(dataset: Any, href: str) -> GeoBox:
 class GdalImage(Image):
     overview: int | None = None
     factors: tuple[int, ...] = ()
+    masked: bool = False  # by a mask or alpha band, which makes the pixels floats with NaN
 
     def span(self, plane: int, row: int, col: int) -> None:
         return None
@@ -74,7 +75,8 @@ class GdalImage(Image):
         height, width = self.block
         window = (row * height, (row + 1) * height), (col * width, (col + 1) * width)
         with open_dataset(self.href, self.access, overview_level=self.overview) as dataset:
-            return dataset.read(plane + 1, window=window)[..., None]
+            pixels = dataset.read(plane + 1, window=window, masked=self.masked, out_dtype=self.dtype)
+            return (pixels.filled(np.nan) if self.masked else pixels)[..., None]
 
     def overviews(self) -> list[Image]:
         return [self._overview(number) for number in range(len(self.factors))]
@@ -87,15 +89,18 @@ class GdalImage(Image):
 def open_image(href: str, access: Access) -> Image:
     with open_dataset(href, access) as dataset:
         height, width = (size * -(-_LEAST_BLOCK // size) for size in dataset.block_shapes[0])
+        masked = any(flag.name == "per_dataset" for flag in dataset.mask_flag_enums[0])
         return GdalImage(
             href=href,
             access=access,
             grid=grid_of(dataset, href),
-            dtype=np.dtype(dataset.dtypes[0]),
+            dtype=np.dtype("float32" if masked else dataset.dtypes[0]),
             count=dataset.count,
             nodata=dataset.nodata,
             block=(height, width),
             factors=tuple(dataset.overviews(1)),
+            masked=masked,
+            scaling=list(zip(dataset.scales, dataset.offsets, strict=True)),
         )
 
 

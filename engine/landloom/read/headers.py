@@ -54,8 +54,8 @@ def _open(href: str, access: Access, head: bytes | ReadError | None) -> Image | 
     if isinstance(head, ReadError):
         return head
     try:
-        if (head or _signature(href)).startswith(tiff.SIGNATURES):
-            return tiff.open_image(href, access, head)
+        if (head or _signature(href)).startswith(tiff.SIGNATURES) and (image := tiff.open_image(href, access, head)):
+            return image
         from landloom.read import gdal
 
         return gdal.open_image(href, access)

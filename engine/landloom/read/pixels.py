@@ -11,6 +11,7 @@ from landloom import limits
 from landloom.assets import Asset
 from landloom.errors import ReadError
 from landloom.grid import Window
+from landloom.kernels.masks import flagged
 from landloom.read import blocks
 from landloom.read.fetch import failure
 from landloom.read.files import Image
@@ -74,8 +75,10 @@ def read_planes(
     All headers are fetched at once, and then all blocks.
     """
     planes: list[Plane | ReadError | None] = [None] * len(assets)
+    images = open_images(assets)
+    assets = [_with_tags(asset, image) for asset, image in zip(assets, images, strict=True)]
     parts: list[_Part] = []
-    for number, (asset, image) in enumerate(zip(assets, open_images(assets), strict=True)):
+    for number, (asset, image) in enumerate(zip(assets, images, strict=True)):
         try:
             parts.extend(_parts(number, *_choose(asset, image, grid, resampling), asset.band, grid, window))
         except ReadError as error:
@@ -91,13 +94,22 @@ def read_planes(
     return planes
 
 
+def _with_tags(asset: Asset, image: Image | ReadError) -> Asset:
+    if not asset.tagged or isinstance(image, ReadError) or not 1 <= asset.band <= len(image.scaling):
+        return asset
+    scale, offset = image.scaling[asset.band - 1]
+    return replace(asset, scale=scale or 1.0, offset=offset)
+
+
 def _choose(asset: Asset, image: Image | ReadError, grid: GeoBox, method: str) -> tuple[Image, str]:
     """The resolution of a file to read, and the method that suits the band."""
     if isinstance(image, ReadError):
         raise image
     if not 1 <= asset.band <= image.count:
         raise failure(asset.href, f"it has {image.count} bands, and its item names band {asset.band}")
-    if asset.classes:
+    if asset.share_of is not None:
+        method = "average"
+    elif asset.classes:
         method = {"bilinear": "nearest", "average": "mode"}.get(method, method)
     elif shrinkage(image.grid, grid) > SHRINKING and method in ("nearest", "bilinear", "average"):
         method = "average" if method == "nearest" else method
@@ -147,11 +159,14 @@ def _place(asset: Asset, part: _Part, pixels: np.ndarray, grid: GeoBox) -> Plane
     """Source pixels on the grid. They stay in their stored type where one fill value is enough."""
     image, picks = part.region.image, part.picks
     fills = [fill for fill in dict.fromkeys([asset.nodata, image.nodata]) if _holds(pixels.dtype, fill)]
-    if picks is not None and pixels.itemsize <= 4 and (len(fills) == 1 or not (fills or picks.outside)):
+    plain = asset.share_of is None and pixels.itemsize <= 4
+    if picks is not None and plain and (len(fills) == 1 or not (fills or picks.outside)):
         fill = fills[0] if fills else None
         return Plane(picks.take(pixels, fill), asset if asset.nodata == fill else replace(asset, nodata=fill))
     missing = asset.missing(pixels) | replace(asset, nodata=image.nodata, valid=None).missing(pixels)
-    values = np.where(missing, np.nan, pixels).astype(np.float32, copy=False)
+    with np.errstate(over="ignore"):
+        values = (pixels if asset.share_of is None else flagged(pixels, *asset.share_of)).astype(np.float32)
+    np.copyto(values, np.nan, where=missing)
     moved = resample(values, image.grid, part.region.window, grid, part.window, part.method)
     return Plane(moved, replace(asset, nodata=None, valid=None))
 

@@ -47,6 +47,8 @@ def resample(pixels: np.ndarray, source: GeoBox, held: Window, grid: GeoBox, win
                 result[:] = picks.take(plane[picks.source.within(held)], np.nan)
     elif method == "bilinear" and max(scales(source, grid)) <= 1.05:
         moved = _bilinear(planes, source, held, grid, window)
+    elif method == "average" and (cells := _whole_cells(source, grid, window)):
+        moved = _cell_means(planes, held, cells, window)
     else:
         moved = _warp(planes, source, held, grid, window, method)
     return moved.astype(np.float32, copy=False).reshape(*pixels.shape[:-2], *window.shape)
@@ -125,6 +127,35 @@ def _indices(positions: np.ndarray, size: int) -> tuple[np.ndarray, int, int, np
         indices.clip(low, high, out=indices)
     indices -= low
     return indices, low - 1, high - 1, outside
+
+
+def _whole_cells(source: GeoBox, grid: GeoBox, window: Window) -> Window | None:
+    """The source pixels of a window, if each of its own is a whole number of them and none lies round the globe."""
+    cells = ~source.affine @ subgrid(grid, window).affine
+    across, _, col, _, down, row = whole = [round(number) for number in cells[:6]]
+    exact = np.allclose(cells[:6], whole, 0, [1e-9, 1e-9, 1e-4] * 2) and min(across, down) > 0
+    found = Window(row, col, window.height * down, window.width * across)
+    wraps = source.crs is not None and source.crs.geographic and not 0 <= col <= source.width - found.width
+    return (
+        found
+        if exact and parallel(source, grid) and not wraps and found.size <= 4 * source.height * source.width
+        else None
+    )
+
+
+def _cell_means(planes: np.ndarray, held: Window, cells: Window, window: Window) -> np.ndarray:
+    padded = np.full((len(planes), *cells.shape), np.nan, np.float32)
+    if shared := cells.overlap(held):
+        padded[(..., *shared.within(cells))] = planes[(..., *shared.within(held))]
+    valid = padded == padded
+    np.copyto(padded, 0, where=~valid)
+
+    def total(values: np.ndarray, dtype: type) -> np.ndarray:
+        rows = values.reshape(len(planes), window.height, -1, cells.width).sum(2, dtype)
+        return rows.reshape(len(planes), *window.shape, -1).sum(3)
+
+    with np.errstate(invalid="ignore"):
+        return total(padded, np.float64) / total(valid, np.int32)
 
 
 def _bilinear(planes: np.ndarray, source: GeoBox, held: Window, grid: GeoBox, window: Window) -> np.ndarray:

@@ -20,7 +20,7 @@ from landloom.read.locations import is_local
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-_PIXEL_SCALE, _TIE_POINTS, _TRANSFORM, _GEO_KEYS, _NODATA = 33550, 33922, 34264, 34735, 42113
+_PIXEL_SCALE, _TIE_POINTS, _TRANSFORM, _GEO_KEYS, _METADATA, _NODATA = 33550, 33922, 34264, 34735, 42112, 42113
 _MODEL, _RASTER_TYPE, _GEOGRAPHIC, _PROJECTED, _USER_DEFINED = 1024, 1025, 2048, 3072, 32767
 _OVERRIDES = {2050, 2056, 3074, 3075}  # a datum, ellipsoid or projection of the file's own
 _DEFLATE, _DIFFERENCING = (8, 32946), 2
@@ -63,11 +63,25 @@ class TiffImage(Image):
             return [_image(self.href, self.access, *pair, self.nodata) for pair in zip(reduced, grids, strict=True)]
 
 
-def open_image(href: str, access: Access, head: bytes | None) -> Image:
+def open_image(href: str, access: Access, head: bytes | None) -> Image | None:
+    """None for a file with a mask or alpha band in place of a nodata value, which is left to GDAL."""
     with _parse(href, access, head) as tiff:
         page = tiff.pages.first
         nodata = page.tags.valueof(_NODATA)
-        return _image(href, access, page, _grid(page) or _gdal_grid(href, access), float(nodata) if nodata else None)
+        if not nodata and (any(page.extrasamples) or any(other.aspage().is_mask for other in tiff.pages[1:])):
+            return None
+        image = _image(href, access, page, _grid(page) or _gdal_grid(href, access), float(nodata) if nodata else None)
+        image.scaling = _scaling(page.tags.valueof(_METADATA, ""), image.count)
+        return image
+
+
+def _scaling(metadata: str, count: int) -> list[tuple[float, float]]:
+    if 'role="scale"' not in metadata and 'role="offset"' not in metadata:
+        return []
+    from xml.etree.ElementTree import fromstring
+
+    tags = {(item.get("role"), item.get("sample")): item.text for item in fromstring(metadata)}
+    return [(float(tags.get(("scale", str(n))) or 1), float(tags.get(("offset", str(n))) or 0)) for n in range(count)]
 
 
 @contextmanager

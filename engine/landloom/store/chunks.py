@@ -31,7 +31,12 @@ def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
 def compress(values: np.ndarray) -> Any:
     """The bytes of a chunk, as a memoryview."""
     room = buffers.empty((values.nbytes + _BLOSC_HEADER,), np.uint8).data
-    settings = {"compressor": "lz4", "shuffle": "bitshuffle", "typesize": values.itemsize, "numthreads": 1}
+    settings: dict[str, Any] = {
+        "compressor": "lz4",
+        "shuffle": "bitshuffle",
+        "typesize": values.itemsize,
+        "numthreads": 1,
+    }
     return imagecodecs.blosc_encode(np.ascontiguousarray(values), _BLOSC["clevel"], out=room, **settings)
 
 

@@ -14,6 +14,8 @@ from landloom.store.guards import WAY_OUT
 from landloom.store.metadata import plain
 from landloom.store.record import FORMAT, Record
 
+SAME_PASS = np.timedelta64(2, "m")
+
 
 @dataclass(frozen=True)
 class Placement:
@@ -56,10 +58,14 @@ def place_new(folder: Folder, plan: Plan, about: dict[str, Any]) -> Placement:
 
 def place_in(old: Record, plan: Plan, about: dict[str, Any]) -> Placement:
     """Continue a store: its steps stay where they are, and the plan's later ones follow them."""
-    if reason := _difference(old.about, about) or _misfit(old.about, about, plan):
+    if plan.settings.get("period") == "pass" == old.about["settings"].get("period"):
+        about = about | {"steps": _same_passes(old.about["steps"], about["steps"])}
+    if reason := _difference(old.about, about):
         raise InputError(f"{old.folder.url} {reason}. {WAY_OUT}")
+    if reason := _uncovered(old.about["spans"], about["spans"]) or _misfit(old.about, about, plan):
+        raise InputError(f"{old.folder.url} {reason}. Or choose another path; --overwrite would delete all its steps.")
     coords, labels, steps = plan.all_coords(), about["steps"], list(range(plan.steps))
-    if plan.step_dim is not None and labels != old.about["steps"]:
+    if plan.step_dim is not None and labels and (labels != old.about["steps"] or plan.settings.get("period") == "pass"):
         places = {label: step for step, label in enumerate(dict.fromkeys([*old.about["steps"], *labels]))}
         labels, steps, axis = list(places), [places[label] for label in labels], coords[plan.step_dim]
         coords[plan.step_dim] = axis._replace(values=_values(labels, axis.values.dtype))
@@ -93,21 +99,36 @@ def _difference(old: dict[str, Any], new: dict[str, Any]) -> str | None:
     return None
 
 
+def _same_passes(old: list[str], new: list[str]) -> list[str]:
+    """A pass keeps its stored label when another tile or a reprocessing moves its time by some seconds."""
+    stored, labels = np.array(old, "M8[ns]"), list(new)
+    for step, label in enumerate(new):
+        apart = np.abs(stored - np.datetime64(label))
+        if apart.min() < SAME_PASS and old[apart.argmin()] not in labels:
+            labels[step] = old[apart.argmin()]
+    return labels
+
+
+def _uncovered(old: dict[str, list[str]], new: dict[str, list[str]]) -> str | None:
+    """Why the dates that a job covers would spoil those of a store."""
+    for label, (first, last) in new.items():
+        start, end = old.get(label, (first, last))
+        if first > start or last < end:
+            return f"has a step from {start[:10]} to {end[:10]}, and this job would keep only part of it. Cover it all"
+    if old and new:
+        reached, latest = max(end for _, end in old.values()), max(start for start, _ in old.values())
+        added = min((first for label, (first, _) in new.items() if label not in old), default=None)
+        if added and latest < added <= reached:
+            return (
+                f"ends on {reached[:10]}, and a step from {added[:10]} would overlap its last. Start on {latest[:10]}"
+            )
+        if np.datetime64(min(first for first, _ in new.values())) - np.datetime64(reached) > np.timedelta64(1, "s"):
+            return f"ends on {reached[:10]}, and these dates would leave a gap after that. Start on {latest[:10]}"
+    return None
+
+
 def _misfit(old: dict[str, Any], new: dict[str, Any], plan: Plan) -> str | None:
     """Why the plan's steps cannot join the store's."""
-    for label, (first, last) in new["spans"].items():
-        held = old["spans"].get(label, (first, last))
-        if first > held[0] or last < held[1]:
-            return f"covers {held[0][:10]} to {held[1][:10]} in one step, where this job would keep only part of that"
-    if old["spans"] and new["spans"]:
-        reached, resumed = (
-            max(last for _, last in old["spans"].values()),
-            min(first for first, _ in new["spans"].values()),
-        )
-        if np.datetime64(resumed) - np.datetime64(reached) > np.timedelta64(1, "s"):
-            return (
-                f"ends on {reached[:10]}, and starting on {resumed[:10]} would leave a gap. Start no later than its end"
-            )
     if old["steps"] == new["steps"] or plan.step_dim is None:
         return None
     if any(len(set(labels)) < len(labels) for labels in (old["steps"], new["steps"])):

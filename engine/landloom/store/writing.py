@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from dask.utils import format_bytes
 
-from landloom.errors import InputError, LandloomError, redact
+from landloom.errors import InputError, LandloomError, number, redact
 from landloom.grid import Window, tile_counts, tile_window
 from landloom.kernels import buffers
 from landloom.notes import SKIPPED
@@ -85,7 +85,8 @@ def write(
         storage_options: fsspec's options for `location`.
         progress: Show a progress bar and a closing line.
     """
-    start, plan = time.monotonic(), _tiled(as_plan(cube), tile, shards)
+    start = time.monotonic()
+    plan, shards = _tiled(as_plan(cube), tile, shards)
     metadata.check_variables(plan)
     refuse_impossible(plan)
     folder, written = Folder(absolute(location), storage_options), Written(redact(str(location)))
@@ -107,14 +108,13 @@ def write(
     return written
 
 
-def _tiled(plan: Plan, tile: int | None, shards: int | None) -> Plan:
+def _tiled(plan: Plan, tile: int | None, shards: int | None) -> tuple[Plan, int | None]:
     plan = copy.copy(plan)
-    plan.tile = plan.tile if tile is None else tile
-    if not isinstance(plan.tile, int) or plan.tile < 1:
-        raise InputError(f"A tile of {tile!r} pixels is impossible. Give a whole number such as 1024.")
-    if shards is not None and (shards < 1 or shards % plan.tile):
+    plan.tile = number(plan.tile if tile is None else tile, "The tile's side", whole=True)
+    shards = None if shards is None else number(shards, "A shard's side", whole=True)
+    if shards is not None and shards % plan.tile:
         raise InputError(f"Shards of {shards} pixels would split chunks of {plan.tile}. Use a multiple of {plan.tile}.")
-    return plan
+    return plan, shards
 
 
 @dataclass
@@ -145,6 +145,12 @@ class _Job:
         if record.about["notes"] or old is not None:
             self._save_metadata(placement)
         self.folder.remove(SCRATCH)
+        if unfinished := [
+            label for label, tiles in zip(record.about["steps"], record.done, strict=False) if not tiles.all()
+        ]:
+            logging.getLogger("landloom").warning(
+                f"The store is still unfinished from {unfinished[0][:10]}, a step of another job. Run that one again."
+            )
         for topic, found in record.about["notes"].items():
             scene, finding = next(iter(found.items()))
             more = f" The store's attribute {topic!r} lists all {len(found)} such scenes." if len(found) > 1 else ""

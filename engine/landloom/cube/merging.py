@@ -1,0 +1,76 @@
+"""One observation for each pass and pixel, from scenes that overlap, and where it is clear."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from landloom.assets import Screen
+from landloom.kernels import buffers
+from landloom.kernels.masks import dilate, flagged
+from landloom.read.pixels import Plane
+
+MOST_HIDDEN = 0.01  # of a coarse pixel's area; bright cloud over more would show in its average
+
+
+class Observation(NamedTuple):
+    """One scene's bands, and where it is both clear and the scene that stands for its pass."""
+
+    planes: Sequence[Plane | None]
+    clear: np.ndarray
+
+
+class Screened(NamedTuple):
+    """Where a quality band has data, and where it is clear."""
+
+    covered: np.ndarray
+    clear: np.ndarray
+
+    def cut(self, inner: tuple[slice, slice]) -> "Screened":
+        return Screened(self.covered[inner], self.clear[inner])
+
+
+@dataclass
+class Merge:
+    """A pass, whose scenes are added best first."""
+
+    free: np.ndarray  # pixels that no scene has claimed yet
+    shared: bool  # it has several scenes
+    _taken: list[Observation] = field(default_factory=list)
+    _partial: list[tuple[Observation, np.ndarray]] = field(default_factory=list)
+
+    def needs(self, screened: Screened) -> bool:
+        """Whether a scene's other bands can matter."""
+        return bool((self.free & (screened.covered if self.shared else screened.clear)).any())
+
+    def add(self, planes: Sequence[Plane | None], screened: Screened) -> None:
+        """Give a scene the free pixels at which it has data, cloudy or not, so that no later scene shows through."""
+        claimed = self.free
+        if self.shared:
+            missing = np.array([np.ones_like(claimed) if plane is None else plane.missing() for plane in planes])
+            claimed = self.free & screened.covered & ~missing.any(0)
+            self.free = self.free & ~claimed
+            if (present := self.free & screened.covered & ~missing.all(0)).any():
+                self._partial.append((Observation(planes, screened.clear), present))
+        clear = np.logical_and(screened.clear, claimed, out=buffers.empty(claimed.shape, bool))
+        self._taken.append(Observation(planes, clear))
+
+    def observations(self) -> list[Observation]:
+        """Those with any clear pixel. Where no scene has every band, the first with any will do."""
+        taken, free = list(self._taken), self.free
+        for (planes, clear), present in self._partial:
+            taken.append(Observation(planes, clear & present & free))
+            free = free & ~present
+        return [observation for observation in taken if observation.clear.any()]
+
+
+def apply_screen(quality: Plane, screen: Screen, buffer_px: float) -> Screened:
+    """The buffer grows clouds, and not a scene's edge."""
+    covered = quality.missing()
+    np.logical_not(covered, out=covered)
+    shares = quality.asset.share_of is not None
+    hidden = quality.values > MOST_HIDDEN if shares else flagged(quality.values, *screen)
+    if buffer_px:
+        hidden = dilate(hidden & covered, buffer_px)
+    return Screened(covered, np.greater(covered, hidden, out=hidden))
