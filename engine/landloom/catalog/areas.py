@@ -57,7 +57,7 @@ def footprint(item: Mapping[str, Any]) -> shapely.Geometry | None:
         geometry = _unwrap(shape(record))
         return geometry if geometry.is_valid else shapely.make_valid(geometry)
     if bbox := item.get("bbox"):
-        west, south, east, north = (*bbox[:2], *bbox[len(bbox) // 2 :][:2])
+        (west, south), (east, north) = bbox[:2], bbox[len(bbox) // 2 :][:2]  # it may have heights too
         return shapely.box(west, south, east + 360 * (west > east), north)
     return None
 

@@ -64,7 +64,7 @@ class Finder:
         key, rule = place
         entry = scene.item["assets"][key]
         stated = _stated(entry, scene.properties, rule.band)
-        ruled = {"scale": rule.scale, "offset": rule.offset, "nodata": rule.nodata}
+        ruled: dict[str, Any] = {"scale": rule.scale, "offset": rule.offset, "nodata": rule.nodata}
         doubtful = None
         profiled = any(rule is own for own in scene.profile.bands.values()) or not scene.profile.bands
         if rule.reflectance and profiled and rule.offset is None and scene.profile.offset:
@@ -193,7 +193,7 @@ def _nth(bands: Any, place: int) -> Mapping[str, Any]:
 
 def _stated(entry: Mapping[str, Any], properties: Mapping[str, Any], band: int) -> dict[str, Any]:
     """The scale, offset and nodata that the item gives. A band's own outrank its asset's, and those the item's."""
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for place in (properties, entry, _nth(entry.get("bands"), band)):
         numbers |= {key: place[field] for key, field in _STAC_11 if place.get(field) is not None}
     older = _nth(entry.get("raster:bands"), band)

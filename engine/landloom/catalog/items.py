@@ -36,8 +36,9 @@ class Scene:
                 start, end = parse_instant(first), parse_instant(last) - TICK  # a year often ends on the next 1 January
         except (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
             raise InputError(f"The item {item['id']!r} has no usable date or geometry: {error!r}.") from None
-        dated = end is not None or start.time() == time() or outline is None or outline.is_empty
-        longitude = 0.0 if dated else ((outline.bounds[0] + outline.bounds[2]) / 2 + 180) % 360 - 180
+        longitude = 0.0  # a product with only dates is not moved
+        if end is None and start.time() != time() and outline is not None and not outline.is_empty:
+            longitude = ((outline.bounds[0] + outline.bounds[2]) / 2 + 180) % 360 - 180
         return cls(item, profile, start, start + timedelta(hours=longitude / 15), end, outline)
 
     def __repr__(self) -> str:

@@ -184,7 +184,7 @@ def _build(record: dict[str, Any]) -> Profile:
         name: {**band, "valid": band.get("valid") and tuple(band["valid"])}
         for name, band in record.get("bands", {}).items()
     }
-    nested = {
+    nested: dict[str, Any] = {
         "bands": {name: Band(**band) for name, band in bands.items()},
         "hosts": {prefix: Host(**host) for prefix, host in record.get("hosts", {}).items()},
         "recognise": [Sign(**sign) for sign in record.get("recognise", ())],

@@ -31,7 +31,7 @@ def to_stackstac(scenes: Scenes, asked: Any, options: dict[str, Any]) -> xr.Data
         if not any(source.assets[number] for source in sources):
             raise unknown("band", band, scenes.bands)
     grids = [grid for source in sources for grid in source.grids if grid]
-    grid = choose_grid(grids, scenes.area, options.get("epsg"), np.ravel(options.get("resolution"))[0])
+    grid = choose_grid(grids, scenes.area, options.get("epsg"), np.ravel(options.get("resolution", [None]))[0])
     if grid.crs is None or grid.crs.epsg is None:
         raise InputError("stackstac needs a CRS with an EPSG code, and these scenes' has none. Give one with epsg=.")
     place = {"epsg": grid.crs.epsg, "resolution": (grid.affine.a, -grid.affine.e), "snap_bounds": False}

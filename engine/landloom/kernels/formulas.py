@@ -32,7 +32,7 @@ def evaluate(formula: Formula, bands: Mapping[str, Any], arrays: Any) -> Any:
         values[1] = arrays.where(arrays.abs(values[1]) > noise, values[1], 0)
     if kind == "**" and arguments[1] in [("number", 2.0), ("number", 3.0)]:
         values[1] = int(arguments[1][1])  # multiplied out, and not left to a logarithm
-    return (_OPERATORS.get(kind) or getattr(arrays, {"min": "minimum", "max": "maximum"}.get(kind, kind)))(*values)
+    return (_OPERATORS.get(kind) or getattr(arrays, f"{kind}imum" if kind in ("min", "max") else kind))(*values)
 
 
 def _terms(formula: Formula) -> list[Formula]:

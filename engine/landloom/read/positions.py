@@ -30,7 +30,8 @@ def unit_grid(crs: CRS) -> GeoBox:
 
 def project(source: GeoBox, grid: GeoBox, rows: Any, cols: Any) -> np.ndarray:
     """Exact (row, column) positions on `source` of positions on `grid`. Pixel centres are at halves."""
-    x, y = grid.affine @ tuple(np.broadcast_arrays(np.asarray(cols, float), np.asarray(rows, float)))
+    places: Any = np.broadcast_arrays(np.asarray(cols, float), np.asarray(rows, float))
+    x, y = grid.affine @ places
     if (transformer := _transformer(grid, source)) is not None:
         x, y = transformer.transform(x, y)
     with np.errstate(invalid="ignore"):
