@@ -26,10 +26,11 @@ from landloom.studies.synthetic import smooth_noise, write_image
 SHAPE, TRAINING_ROWS, BANDS = (1102, 2552), 11_806, ["vv", "vh"]
 
 VALLEY = """
-import sys, landloom as ll
-scene = ll.open(sys.argv[1], variables=["vh"])
-model = ll.models.Threshold().fit({"vh": scene.vh.values.ravel()}, features=["vh"])
-ll.write(ll.predict(model, scene), sys.argv[2])
+import sys, rasterio, landloom as ll
+from landloom.models.prediction import plan_prediction
+with rasterio.open(sys.argv[1]) as scene:
+    model = ll.models.Threshold().fit({"vh": scene.read(2).ravel()}, features=["vh"])
+ll.write(plan_prediction(model, sys.argv[1]), sys.argv[2])
 """
 # scikit-learn predicts on one core, so the peer gives a share of the pixels to each.
 PEER = """

@@ -41,6 +41,9 @@ def test_the_demo_maps_its_kinds(cli, tmp_path):
     names = np.array(found.prediction.attrs["class_names"])[found.prediction.values.astype(int) - 1]
     assert (names == np.array(list(demo.KINDS))[demo.kinds()]).mean() > 0.9
     assert found.latent.shape == (3, *demo.SHAPE)
+    for folder, layer in (("model", "confidence"), ("encoder", "latent")):
+        again = ll.predict(tmp_path / folder, tmp_path / "composite.zarr")[layer]
+        np.testing.assert_allclose(again, found[layer], atol=1e-5)
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     accuracy = {row["compressor"]: row["mean"] for row in metrics["accuracy"]}
     assert (len(metrics["importance"]), "blocks" in metrics["protocol"]) == (192, True)
@@ -95,6 +98,13 @@ def test_a_dated_cube_and_a_label_raster_give_rows(tmp_path):
     plots = read(tmp_path)
     means = plots.labelled.groupby("cover", observed=True).NDVI_m03.mean()
     assert means.to_dict() == pytest.approx({code: ndvi[2][codes == code].mean() for code in (5, 7)})
+
+
+def test_a_cube_of_stored_integers_is_refused(tmp_path):
+    stored = (1000 + 3000 * noise(4, 8, 8)).round()
+    cube("2023", B04=stored, B08=2 * stored).to_zarr(tmp_path / "cube.zarr", zarr_format=2)
+    with pytest.raises(ll.InputError, match="reflectance from 0 to 1"):
+        read(tmp_path)
 
 
 def test_encoders_never_see_the_held_out_land():

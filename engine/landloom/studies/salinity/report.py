@@ -72,9 +72,9 @@ def _finding(part: Part) -> str:
         f"{' and '.join(rivals)}."
     )
     if scores[best].intervals["r2"][0] <= 0:
-        return f"{text} That is not clearly better than the mean of the samples."
+        text += " That is not clearly better than the mean of the samples."
     if DISTANCE in scores and scores[DISTANCE]["r2"] >= scores[best]["r2"]:
-        return f"{text} Interpolating between samples does as well, so the imagery adds nothing."
+        text += f" Interpolating between the samples, with no imagery, gives {scores[DISTANCE]['r2']:.2f}."
     return text
 
 
@@ -143,8 +143,12 @@ def _features(page: Page, part: Part, prefix: str) -> None:
     page.figure(figures.relations(part.correlations, part.sensitivity, target), caption)
     table = part.statistics.rename(columns=str.capitalize).rename(columns={"Sd": "SD"}).join(part.correlations)
     caption = f"The samples, and each feature's correlation with {target}. The p-values take samples as independent."
-    formats = dict.fromkeys(table.columns[:5], ".4g") | dict.fromkeys(("Skewness", "Kurtosis", "r"), ".2f")
+    formats = dict.fromkeys(table.columns[:5], _amount) | dict.fromkeys(("Skewness", "Kurtosis", "r"), ".2f")
     page.table(table.rename_axis("Variable"), caption, formats=formats | {"p": _p_value})
+
+
+def _amount(value: float) -> str:
+    return format(value, ",.0f" if abs(value) >= 1000 else ".3g").replace("-", "−")
 
 
 def _p_value(p: float) -> str:

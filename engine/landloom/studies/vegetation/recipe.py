@@ -44,6 +44,7 @@ def _recipe(study: Study, target: str | None, crs: Any) -> Result:
     rows = pd.concat(
         [t[plots.features] for t in (plots.labelled, plots.unlabelled) if t is not None], ignore_index=True
     )
+    rows.attrs = {} if plots.unlabelled is None else plots.unlabelled.attrs  # so that encoders fill gaps elsewhere too
     lesson = Lesson(plots.features, plots.target, plots.labelled, rows)
     return _cluster(study, plots, lesson) if plots.labelled is None else _classify(study, plots, lesson)
 

@@ -38,6 +38,7 @@ def classes(
     colors = _colors(model)
     if cube is not None:
         caption = f"Left, by {shown.lower()}: like colours have like seasons. Right, a forest on {_words(best)}."
+        caption += " It knows only the labelled classes, and gives one of them to every pixel."
         page.section("The map").figure(figures.maps(cube, "prediction", f"Predicted {plots.target}"), caption)
     _compressors(page, comparison, labels, colors)
     _by_class(page, plots, comparison, best, colors)

@@ -18,6 +18,7 @@ from landloom.grid import same_grid
 from landloom.models.examples import numbers
 from landloom.plan import Plan
 from landloom.studies.frame import Study
+from landloom.studies.labels import first_values
 
 ARCHIVE = "earth-search/sentinel-2-c1-l2a"
 INDICES = "ARVI EVI GARI GCI GLI GNDVI GRVI MRENDVI MRESR MSAVI NDVI OSAVI RENDVI SAVI SIPI VARI".split()  # noqa: SIM905
@@ -68,6 +69,9 @@ def _one_stack(rasters: Sequence[Plan]) -> Plan:
     plans = []
     for plan in rasters:
         bands = band_names(plan.variables)
+        for name in list(bands)[:1]:
+            samples = (first_values(plan, name, step) for step in range(plan.steps))
+            _check_reflectance(next((values for values in samples if values.size), np.empty(0)))
         if kept := [name for name in plan.variables if name in bands or name.upper() in (*INDICES, "SCL", "QA_PIXEL")]:
             keep_variables(plan, kept)
             plans.append(renamed(plan, bands))
@@ -76,6 +80,15 @@ def _one_stack(rasters: Sequence[Plan]) -> Plan:
     finest = min(plans, key=lambda plan: abs(plan.grid.affine.a)).grid
     like = None if all(same_grid(plan.grid, finest) for plan in plans) else finest
     return plans[0] if len(plans) == 1 else plan_features(plans, time="rows", like=like)
+
+
+def _check_reflectance(values: np.ndarray) -> None:
+    """On stored integers, EVI and its like would be wrong with nothing to show it."""
+    if values.size and np.median(values) > 2:
+        raise InputError(
+            f"The bands hold values such as {np.median(values):g}, and indices need reflectance from 0 to 1. "
+            "Divide by 10,000, after taking off the 1,000 that products since 2022 add."
+        )
 
 
 def _checked(layers: Plan) -> Plan:
@@ -95,11 +108,7 @@ def monthly_table(series: pd.DataFrame, point: pd.Series, dates: pd.Series) -> p
     bands = band_names(series.columns)
     if bands:
         values = numbers(series, list(bands))
-        if np.nanmedian(values) > 2:
-            raise InputError(
-                f"The bands hold values such as {np.nanmedian(values):g}, and indices need reflectance from 0 to 1. "
-                "Divide by 10,000, after taking off the 1,000 that products since 2022 add."
-            )
+        _check_reflectance(values[np.isfinite(values)])
         reflectance = dict(zip(bands.values(), np.maximum(values, LOWEST_REFLECTANCE).T, strict=True))
         indices = pd.DataFrame(calculate({name: name for name in possible_indices(reflectance)}, reflectance))
     else:

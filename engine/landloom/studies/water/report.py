@@ -142,6 +142,7 @@ def _protocol(study: Study, scenes: Sequence[Scene], comparison: Comparison | No
         flattering = ". Neighbouring pixels fall on both sides, which flatters the scores" * study.paper
         facts["Held out"] = f"{comparison.protocol}{flattering}"
         facts["Intervals"] = f"95%, from resampling the held-out {'pixels' if study.paper else 'regions or blocks'}"
+    if comparison and _has_both(comparison.scores[ALL_DRY]):
         facts["Choice"] = (
             "The best held-out IoU, which is then a little optimistic. The model is fitted again to all labels."
         )
