@@ -12,6 +12,8 @@ import xarray as xr
 from odc.geo.geobox import GeoBox
 
 import landloom as ll
+from landloom.kernels import climate as kernels
+from landloom.kernels.runtime import jit
 from landloom.lazy import lazy_cube
 from landloom.studies.climate import local
 from landloom.studies.climate.comparison import with_blocks
@@ -73,6 +75,12 @@ def test_the_saved_models_make_the_same_maps(demo):
     np.testing.assert_allclose(ll.predict(f"{demo.out}/local-model", stored).prediction, cube.fraction, atol=1e-5)
     potential, land = ll.predict(demo.model.without_biases(), stored).prediction.values, cube.observed.values > 0
     np.testing.assert_array_equal(potential[:, land].argmax(axis=0) + 1, cube.potential.values[land])
+
+
+def test_mapping_and_training_compute_the_same_climate_features(demo):
+    normals = np.random.default_rng(0).uniform(-20, 120, (36, 50)).astype("f4")
+    in_training = kernels.normalised_climate_features(demo.model.weights, normals, lambda _, sums: sums)
+    np.testing.assert_allclose(jit(kernels.climate_features)(demo.model.weights, normals), in_training, atol=1e-4)
 
 
 def test_a_trained_study_maps_finer_normals(cli, demo, planet, tmp_path):

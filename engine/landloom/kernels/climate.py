@@ -43,9 +43,14 @@ def climate_features(weights: Weights, normals: Array) -> Array:
     taps, responses = weights["convolution.weight"].T[:, :, None, None], []
     for month in range(12):
         terms = (taps[3 * i + j] * rows[i : i + ROWS, (month + j - 1) % 12] for i in range(3) for j in range(3))
-        responses.append(jax.nn.relu(sum(terms, weights["convolution.bias"][:, None, None])))
-    pooled = reduce(jnp.maximum, responses), reduce(jnp.add, responses) / 12
+        responses.append(sum(terms, weights["convolution.bias"][:, None, None]))
+    pooled = _larger(reduce(_larger, responses), 0), reduce(jnp.add, [_larger(month, 0) for month in responses]) / 12
     return jnp.concatenate([values.reshape(-1, normals.shape[1]) for values in pooled])
+
+
+def _larger(a: Array, b: Array) -> Array:
+    """One instruction, where `jnp.maximum` takes more so as to pass NaN on."""
+    return jnp.where(a > b, a, b)
 
 
 def normalised_climate_features(weights: Weights, normals: Array, normalise: Normalise) -> Array:
