@@ -6,6 +6,7 @@ import rasterio.features
 import shapely
 import xarray as xr
 from affine import Affine
+from distributed import get_task_stream
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -242,11 +243,11 @@ def test_bad_labels_say_what_is_wrong(labels, options, message):
         ll.sample(PLAIN, labels, **options)
 
 
-def test_the_command_writes_a_table_that_remembers_its_features(cli, tmp_path):
+def test_the_command_writes_a_table_that_remembers_its_features(cli, tmp_path, caplog):
     ll.write(YEARS, tmp_path / "c.zarr")
     labels = tif(tmp_path / "crops_2019.tif", np.tile(np.uint16([110, 120]), (8, 4)))
     status, said = cli("sample", tmp_path / "c.zarr", labels, tmp_path / "out/s.parquet", "--fill", "linear")
-    assert status == 0 and "taken to be of 2019" in said and "64 rows of 12 features" in said
+    assert status == 0 and "taken to be of 2019" in caplog.text and "64 rows of 12 features" in said
     table = read_table(tmp_path / "out/s.parquet")
     assert table.attrs["landloom"]["settings"] == {"fill": "linear"} and table.crs == UTM
     assert table.crops_2019.cat.categories.tolist() == [110, 120]
@@ -271,3 +272,66 @@ def test_ardakan_agrees_with_rasterio(cli, data, tmp_path):
     for path in rasters:
         with rasterio.open(path) as file:
             assert_allclose(table[path.stem], np.ravel(list(file.sample(zip(table.x, table.y, strict=True)))))
+
+
+@pytest.mark.parametrize("name", ["latin.csv", "own_ids.csv", "layers.gpkg"])
+def test_labels_that_are_unreadable_or_look_like_a_sample_are_kept_too(cli, tmp_path, name):
+    rasters = [tif(tmp_path / f"{layer}.tif", PLAIN[layer].values) for layer in PLAIN]
+    points([1], [1], crop="blé").to_csv(tmp_path / "latin.csv", encoding="latin-1")
+    points([1], [1], label_id=7).to_csv(tmp_path / "own_ids.csv")
+    for layer in ("first", "second"):
+        lonlat(points([1], [1])).to_file(tmp_path / "layers.gpkg", layer=layer)
+    before = (tmp_path / name).read_bytes()
+    status, said = cli("sample", *rasters, tmp_path / name)
+    assert status == 2 and "holds other data" in said and (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["s.csv", "s.gpkg", "s.geojson", "s.parquet"])
+def test_a_sample_in_any_format_trains_on_its_features_alone(cli, tmp_path, name):
+    rasters = [tif(tmp_path / f"{layer}.tif", PLAIN[layer].values) for layer in PLAIN]
+    points(range(20), range(20), cover=["=1+1", "<b>"] * 10, code=[1, 2] * 10).to_csv(tmp_path / "plots.csv")
+    for _ in range(2):  # an earlier sample is replaced
+        assert cli("sample", *rasters, tmp_path / "plots.csv", tmp_path / name)[0] == 0
+    model = ll.models.Linear().fit(tmp_path / name, "cover")
+    assert model.features == ["a", "b"] and model.classes == ["<b>", "=1+1"]
+
+
+def test_a_label_rasters_codes_stay_classes_once_the_attrs_are_lost(tmp_path):
+    labels = tif(tmp_path / "crops_2018.tif", np.tile(np.arange(1, 26, dtype="uint8"), (40, 2)))
+    table = ll.sample(PLAIN, labels).astype({"crops_2018": int})
+    table.attrs = {}
+    schema = ll.models.Linear().examples(table, "crops_2018").schema
+    assert schema.task == "classes" and schema.features == ["a", "b"]
+    assert ll.models.PCA(1).examples(table).schema.features == ["a", "b"]
+
+
+def test_a_cluster_gives_the_same_samples_and_zones_as_threads(tmp_path):
+    ll.write(PLAIN, tmp_path / "c.zarr", tile=16)
+    labels = tif(tmp_path / "cover.tif", np.tile(np.uint8([1, 1, 2, 2, 3]), (40, 10)))
+    fields = lonlat(points([5, 16, 30], [5, 16, 40])).to_crs(UTM).buffer(45).to_frame("geometry")
+
+    def tables():
+        samples = [ll.sample(tmp_path / "c.zarr", given, n=200) for given in (fields, labels, None)]
+        return [*samples, ll.zonal(tmp_path / "c.zarr", fields, ["mean", "median", "area"])]
+
+    expected = tables()
+    with ll.cluster("local", workers=1) as client, get_task_stream(client) as stream:
+        found = tables()
+    assert len(stream.data) > len(found)
+    for ours, theirs in zip(found, expected, strict=True):
+        pd.testing.assert_frame_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("fill", [np.int16(-9999), np.int16(-32768), np.finfo("float32").min])
+def test_the_usual_fill_values_are_no_labels_even_if_undeclared(tmp_path, fill):
+    labels = tif(tmp_path / "cover.tif", np.tile(np.array([fill, 1, 2, 1, 2], fill.dtype), (40, 10)))
+    assert ll.sample(PLAIN, labels).cover.astype(float).value_counts().to_dict() == {1: 800, 2: 800}
+
+
+def test_labels_that_may_not_be_of_the_features_years_are_pointed_out(tmp_path, caplog):
+    ll.sample(YEARS, tif(tmp_path / "crops_2017.tif", np.tile(np.uint8([0, 1, 2, 2]), (8, 2))))
+    for words in ("named after 2017, but the features are of 2019 to 2020", "all 2 years", "unlabelled=0"):
+        assert words in caplog.text
+    caplog.clear()
+    ll.sample(YEARS, points([1], [1]), date=False)
+    assert "no dates" not in caplog.text

@@ -33,7 +33,7 @@ def test_blocks_expose_a_model_that_only_remembers_places():
     site = np.arange(40).repeat(15)
     columns = {"x": rng.uniform(0, 1e5, 40), "y": rng.uniform(0, 1e5, 40), "a": rng.normal(size=40)}
     table = pd.DataFrame(columns | {"value": rng.normal(size=40)}).iloc[site] + rng.normal(0, 1e-3, (600, 4))
-    model = XGBoost(30, rate=0.5)
+    model = Forest(10)
     assert ll.evaluate(model, table, "value", split="random", folds=3)["r2"] > 0.8
     assert ll.evaluate(model, table, "value", folds=3)["r2"] < 0.1
 

@@ -65,3 +65,8 @@ def test_a_halved_class_is_the_commonest_of_those_that_are_there(height, width, 
 def test_halved_integers_neither_overflow_nor_count_nodata():
     heights = np.array([[32000, 32002, -9, -9], [-9, 32004, -9, -9]], np.int16)
     assert halve(heights, Variable(dtype="int16", missing=-9), blended=True).tolist() == [[32002, -9]]
+
+
+def test_an_export_does_not_name_the_folder_that_it_came_from(exported):
+    out = exported[1]
+    assert not [file for file in out.rglob("*.json") if out.parent.name in file.read_text()]

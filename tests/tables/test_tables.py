@@ -107,6 +107,7 @@ def test_files_that_are_no_tables_are_refused(tmp_path):
         read_table(tmp_path / "absent.csv")
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
 def test_excel_with_a_title_and_numbers_stored_as_text(tmp_path):
     rows = [["Soil survey"], [], list(TRUTH), *TRUTH.to_numpy().tolist()]
     rows[3][1], rows[4][3] = "777853,12", 1.234

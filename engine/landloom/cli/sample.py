@@ -40,7 +40,7 @@ def sample(
     import landloom as ll
     from landloom.errors import InputError, redact
     from landloom.read.locations import absolute
-    from landloom.read.tables import is_table, table_format, write_table
+    from landloom.read.tables import PARQUET, is_table, table_format, write_table
 
     *rasters, out = paths
     labels = rasters.pop() if rasters and not random else None
@@ -50,10 +50,14 @@ def sample(
         )
     table_format(out)
     # With OUT forgotten, the last name is the user's labels, which must not be replaced.
-    if any(map(is_table, rasters)) or (labels and absolute(labels) == absolute(out)) or _holds_labels(out):
+    if (labels and absolute(labels) == absolute(out)) or _holds_labels(out):
         raise InputError(
-            f"Expected RASTER... LABELS OUT, and {out} cannot be OUT. End with a new name, such as s.parquet."
+            f"Expected RASTER... LABELS OUT, and {out} cannot be OUT, as it holds other data. End with a new name, "
+            "such as samples.parquet."
         )
+    if misplaced := next(filter(is_table, rasters), None):
+        way = "With --random, leave the labels out." if random else "Give one file of labels, just before OUT."
+        raise InputError(f"{misplaced} is a table, where a raster is expected. {way}")
     when = date and (False if date.lower() == "none" else int(date) if date.isdigit() else date)
     with ll.cluster(cluster or "threads", workers=workers):
         table = ll.sample(
@@ -62,7 +66,10 @@ def sample(
             include=split_list(include),
         )  # fmt: skip
     write_table(table, out)
-    echo(f"Wrote {len(table):,} rows of {len(table.attrs['landloom']['features'])} features to {redact(out)}.")
+    count = len(table.attrs["landloom"]["features"])
+    echo(f"Wrote {len(table):,} rows of {count} feature{'s' * (count != 1)} to {redact(out)}.")
+    if table.attrs["landloom"]["settings"] and table_format(out) not in PARQUET:
+        echo("Only Parquet keeps settings such as --fill, so a model trained on this file will not repeat them.")
 
 
 def _methods(text: str | None) -> str | dict[str, str | list[str]] | None:
@@ -74,11 +81,18 @@ def _methods(text: str | None) -> str | dict[str, str | list[str]] | None:
 
 
 def _holds_labels(out: str) -> bool:
-    """Whether a table is there that is not an earlier sample."""
+    """Whether anything is there but an earlier sample. A file that cannot be read may well be labels."""
     from landloom.errors import InputError
-    from landloom.read.tables import read_table
+    from landloom.read.locations import filesystem
+    from landloom.read.tables import PARQUET, read_table, table_format
 
-    try:
-        return "label_id" not in read_table(out)
-    except InputError:
+    files, path = filesystem(out)
+    if not files.exists(path) or (files.isfile(path) and not files.size(path)):
         return False
+    try:
+        table = read_table(out)
+    except InputError:
+        return True
+    if table_format(out) in PARQUET:
+        return "landloom" not in table.attrs
+    return not {"label_id", "geometry"} <= set(table.columns)

@@ -129,11 +129,11 @@ def _resample(
 
 def _cells(source: GeoBox, grid: GeoBox, window: Window) -> Window | None:
     """The source pixels of a window, if each cell of the grid is a whole block of them, which needs no warping."""
-    t = ~source.affine * grid.affine
+    t = ~source.affine @ grid.affine
     across, down, col, row = round(t.a), round(t.e), round(t.c), round(t.f)
     if not same_crs(source, grid) or min(across, down) < 1:
         return None
-    blocks = GeoBox(grid.shape, source.affine * Affine(across, 0, col, 0, down, row), grid.crs)
+    blocks = GeoBox(grid.shape, source.affine @ Affine(across, 0, col, 0, down, row), grid.crs)
     spanned = max(grid.boundingbox.right, source.boundingbox.right) - min(
         grid.boundingbox.left, source.boundingbox.left
     )

@@ -1,5 +1,6 @@
 """Matching dated labels with the years or dates of features."""
 
+import logging
 import re
 from typing import Any
 
@@ -10,6 +11,8 @@ from landloom.cube.timelines import DAY, timeline_of, years_of
 from landloom.errors import InputError, unknown
 from landloom.plan import Plan
 from landloom.read.cells import read_dates
+
+log = logging.getLogger("landloom")
 
 _NAMES = (
     "date",
@@ -32,9 +35,15 @@ def feature_years(plan: Plan) -> np.ndarray | None:
 
 
 def year_in_name(stem: str, plan: Plan) -> int | None:
-    """The one year in a file's name, such as crops_2018, if the features have that year among others."""
+    """The one year in a file's name, such as crops_2018, if the features have that year among others.
+
+    A map of another year may be the best that there is, so it is used, but not without a word.
+    """
     years, named = feature_years(plan), set(re.findall(r"(?<![0-9])(?:19|20)\d\d(?![0-9])", stem))
     year = int(named.pop()) if len(named) == 1 else None
+    if year and years is not None and year not in years:
+        held = " to ".join(map(str, sorted({years.min(), years.max()})))
+        log.warning(f"The labels' file is named after {year}, but the features are of {held}. Check that they agree.")
     return year if years is not None and len(set(years)) > 1 and year in years else None
 
 

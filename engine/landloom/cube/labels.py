@@ -22,6 +22,7 @@ from landloom.plan import Plan, Task
 MOST_PIXELS = 1_000_000  # taken from polygons or a raster, unless more are asked for
 FIELD = 128  # pixels across, up to which a patch of one class is taken for one field
 STRATUM = "_stratum"
+FILLS = (-9999, -32768, np.finfo(np.float32).min)  # never labels, though files often fail to say so
 
 log = logging.getLogger("landloom")
 
@@ -167,7 +168,7 @@ def _reaches(source: GeoBox, grid: GeoBox, tile: Window) -> bool:
 def _named_classes(codes: pd.Series, labels: Plan) -> tuple[pd.Categorical, dict[str, str]]:
     variable = labels.variables[str(codes.name)]
     present, legend = np.unique(codes.dropna()).astype(int).tolist(), peeking.legend(variable)
-    if present and present[0] < 0 and not legend:
+    if present and not legend and (present[0] < 0 or (present[0] == 0 and len(present) > 2)):
         log.warning(f"{codes.name!r} has the class {present[0]}. If that means no label, say unlabelled={present[0]}.")
     names = [legend.get(code, str(code)) for code in present] if "flag_meanings" in variable.attrs else present
     shades = variable.attrs.get("flag_colors", "")
@@ -185,7 +186,8 @@ def _labelled(
     when: dict,
     quota: Quota,
 ) -> tuple[pd.DataFrame, int]:
-    planes = {name: np.where(plane == unlabelled, np.float32("nan"), plane) for name, plane in task().items()}
+    voids = np.array(FILLS if unlabelled is None else [unlabelled], np.float32)
+    planes = {name: np.where(np.isin(plane, voids), np.float32("nan"), plane) for name, plane in task().items()}
     row, col = np.nonzero(np.logical_or.reduce([~np.isnan(plane[tile.within(held)]) for plane in planes.values()]))
     row, col = row + tile.row, col + tile.col
     values = {name: plane[row - held.row, col - held.col] for name, plane in planes.items()}

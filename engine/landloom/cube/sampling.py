@@ -57,12 +57,15 @@ def sample(
         date: The column of dates or years that matches labels with the features' years or dates; or one year for all
             labels; or False to pair every label with every year. Default: a column called date, time or year, or
             the year in a label raster's name.
-        unlabelled: The value that means no label, in a label raster that does not declare it.
+        unlabelled: The value that means no label, in a label raster that does not declare it. Default: -9999, -32768
+            and float32's lowest value.
         **settings: Those of `features`, such as `fill` and `like`.
     """
     for name, count in {"n": n, "per_class": per_class}.items():
         if count is not None and (not isinstance(count, int | np.integer) or count < 1):
             raise InputError(f"{name}={count!r} is not a number of pixels. Give a whole number from 1.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"The seed {seed!r} must be a whole number, 0 or more.")
     plan = plan_features(layers, **settings)
     about: dict[str, Any] = {"features": list(plan.variables), "settings": plan.attrs["features"]}
     if labels is None:
@@ -119,6 +122,9 @@ def _dated(plan: FeaturePlan, pixels: pd.DataFrame, date: Any, about: dict[str, 
         rows, steps = dating.matching_steps(pixels[column], plan)
     else:
         rows, steps = dating.every_step(len(pixels), plan)
+        if date is None and plan.step_dim in ("year", "time") and plan.steps > 1:
+            each = "years" if plan.step_dim == "year" else "dates"
+            log.warning(f"The labels have no dates, so each goes with all {plan.steps} {each}. date= changes that.")
     same = len(rows) == len(pixels) and np.array_equal(rows, np.arange(len(pixels)))
     dated = (pixels if same else pixels.take(rows)).assign(_step=steps)
     about["other_dates"] = 0 if same else int(pixels.label_id.nunique() - dated.label_id.nunique())
@@ -220,6 +226,8 @@ def _table(plan: FeaturePlan, pixels: pd.DataFrame, values: np.ndarray, about: d
     own = pixels.drop(columns=["_step", "_row", "_col", "_x", "_y", "_stratum"], errors="ignore")
     for name in plan.variables.keys() & set(own):
         raise InputError(f"The labels and the features both have {name!r}. Rename one of them.")
+    # In a file that keeps no attrs, the features are known by following these.
+    own = own[sorted(own, key=lambda name: (name == plan.step_dim, name == "label_id"))]
     features = pd.DataFrame(values.T, columns=list(plan.variables), copy=False)
     crs = plan.grid.crs and plan.grid.crs.proj
     table = gpd.GeoDataFrame(pd.concat([own, features], axis=1), geometry=gpd.points_from_xy(x, y), crs=crs)

@@ -108,7 +108,7 @@ def _box_window(plan: Plan, bbox: Sequence[float]) -> Window:
     left, bottom, right, top = to_grid.transform_bounds(bbox[0], bbox[1], bbox[2], bbox[3])
     if left > right:
         raise InputError(f"bbox={tuple(bbox)} crosses the edge of the raster at 180°. Open each side on its own.")
-    (west, north), (east, south) = (np.round(~grid.affine * corner, 6) for corner in ((left, top), (right, bottom)))
+    (west, north), (east, south) = (np.round(~grid.affine @ corner, 6) for corner in ((left, top), (right, bottom)))
     kept = None
     if np.isfinite([west, north, east, south]).all():
         row, col = math.floor(north), math.floor(west)
@@ -127,7 +127,9 @@ def _steps_within(plan: Plan, time: str) -> list[int]:
     first, last = time.split("/", 1) if "/" in time else (time, time)
     try:
         inside = np.ones(len(dates), bool) if first in ("", "..") else dates >= np.datetime64(first)
-        inside &= last in ("", "..") or dates < np.datetime64(last) + 1
+        if last not in ("", ".."):
+            typed = np.datetime64(last)
+            inside &= dates.astype(typed.dtype) <= typed
     except (ValueError, TypeError):
         raise InputError(f"time={time!r} is not a range of dates. Write it as 2023 or 2023-05/2023-07.") from None
     if not inside.any():

@@ -70,7 +70,7 @@ def _moved(grid: GeoBox, plans: Sequence[Plan]) -> GeoBox:
         grid = GeoBox(grid.shape, grid.affine, zones[0])
     smallest = min((plan.grid for plan in plans), key=lambda other: other.geographic_extent.area)
     box = smallest.footprint(str(grid.crs)).boundingbox
-    (left, top), (right, bottom) = ~grid.affine * (box.left, box.top), ~grid.affine * (box.right, box.bottom)
+    (left, top), (right, bottom) = ~grid.affine @ (box.left, box.top), ~grid.affine @ (box.right, box.bottom)
     row, col = math.floor(top + ROUNDING_PX), math.floor(left + ROUNDING_PX)
     return subgrid(grid, Window(row, col, math.ceil(bottom - ROUNDING_PX) - row, math.ceil(right - ROUNDING_PX) - col))
 

@@ -68,9 +68,8 @@ class Timeline:
     def slot_times(self, year: int, year_start: int) -> dict[str, int]:
         """The time of each slot in a year, in order, whether or not the cube has that step."""
         shifts = np.zeros(len(self.dates), int) if self.cyclic else year - self.years(year_start)
-        unit, per_year = ("M8[Y]", 1) if self.cadence == "day of year" else ("M8[M]", 12)
-        starts = self.dates.astype(unit)
-        times = ((starts + per_year * shifts) + (self.dates - starts)).astype(int).tolist()
+        starts = self.dates.astype("M8[Y]" if self.cadence == "day of year" else "M8[M]")
+        times = ((starts + shifts.astype("m8[Y]")) + (self.dates - starts)).astype(int).tolist()
         nearest_last = np.argsort(-np.abs(shifts), kind="stable")
         return dict(sorted({self.slots[n]: times[n] for n in nearest_last}.items(), key=lambda slot: slot[1]))
 
@@ -119,7 +118,8 @@ def timeline_of(plan: Plan) -> Timeline | None:
     elif plan.step_dim == "year" and whole and labels.min() > 0:
         dates, cadence = (labels.astype(int) - 1970).astype("M8[Y]").astype("M8[m]"), "year"
     elif plan.step_dim == "month" and whole and labels.min() >= 1 and labels.max() <= 12:
-        dates, cadence = (np.datetime64(f"{CYCLE_YEAR}-01") + (labels.astype(int) - 1)).astype("M8[m]"), "month"
+        months = (labels.astype(int) - 1).astype("m8[M]")
+        dates, cadence = (np.datetime64(f"{CYCLE_YEAR}-01") + months).astype("M8[m]"), "month"
     else:
         raise InputError(
             f"The {plan.step_dim} of {layer!r} starts with {labels[0]}, which is no date. Label its steps with dates, "

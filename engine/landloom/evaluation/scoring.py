@@ -101,6 +101,8 @@ def evaluate(
     importance: Also measure each feature's permutation importance, on the held-out rows.
     seed: Fixes the folds and the bootstrap.
     """
+    if not isinstance(model, Model | str):
+        raise InputError('The first argument must be a model, such as MLP() or "mlp", and the second a table.')
     model, table = create(model) if isinstance(model, str) else model, as_table(table)
     if not isinstance(split, Split):
         split = Split(split, group=group, folds=folds, block_size=block_size, buffer=buffer, seed=seed)

@@ -90,6 +90,8 @@ class Autoencoder(Model):
 class ConvAutoencoder(Autoencoder):
     """An autoencoder that convolves over the months of features such as `NDVI_m01`, with each series as a channel.
 
+    Features of which none is monthly, such as the bands of a spectrum, are one series in the order given.
+
     hidden: The channels of each convolution, which spans three months. One dense layer then gives the code.
 
     The other settings are those of `Autoencoder`.
@@ -112,10 +114,11 @@ class ConvAutoencoder(Autoencoder):
 
     @property
     def _channels(self) -> int:
-        return len(monthly_series(self.features))
+        return len(monthly_series(self.features)) or 1
 
     def _arrange(self, features: list[str]) -> list[str]:
-        series = monthly_series(features)
+        if not (series := monthly_series(features)):
+            return features
         others = [name for name in features if not any(name in months.values() for months in series.values())]
         if others:
             raise InputError(

@@ -21,7 +21,7 @@ log = logging.getLogger("landloom")
 FEWEST_ROWS = 8
 MOST_CODES = 20  # whole numbers with more values than this are amounts, unless their column is named like classes
 _LIKE_CLASSES = re.compile(
-    r"(.*[_ ])?(class|type|label|code|category|crop|land.?cover|lu?lc|lc)(e?s|_?id)?", re.IGNORECASE
+    r"(.*[_ ])?(class|type|label|code|category|crop|land.?cover|lu?lc|lc)(e?s|_?id)?([_ ]?\d{4})?", re.IGNORECASE
 )
 _NO_FEATURE = re.compile(
     r"x|y|lon|lng|long|longitude|lat|latitude|easting|northing|row|col|time|date|year|count(_m\d\d)?|fold|spatial_ref"
@@ -71,7 +71,12 @@ def as_table(table: Any) -> pd.DataFrame:
         from landloom.read.tables import read_table
 
         return read_table(table)
-    table = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table)
+    if hasattr(table, "dims"):
+        raise InputError("A cube is not a table. Make one from it with `ll.sample`.")
+    try:
+        table = table if isinstance(table, pd.DataFrame) else pd.DataFrame(table)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A {type(table).__name__} makes no table ({error}). Give a data frame or a file.") from None
     if not table.columns.is_unique:
         raise InputError(
             f"The table has two columns named {table.columns[table.columns.duplicated()][0]!r}. Rename one."
@@ -139,15 +144,25 @@ def choose_features(
         return names
     names = [name for name in table.attrs.get("landloom", {}).get("features", ()) if name in table.columns]
     sampled = bool(names)
-    names = names or [
-        name for name in table.columns if is_numeric_dtype(table[name]) and not _NO_FEATURE.fullmatch(name)
-    ]
-    names = [name for name in names if name not in targets and name not in other]
+    names = names or _placed_features(table) or [name for name in table.columns if not _NO_FEATURE.fullmatch(name)]
+    names = [name for name in names if (sampled or is_numeric_dtype(table[name])) and name not in (*targets, *other)]
     if not names:
         raise InputError("The table has no numeric column to learn from. Make one with `sample`, or name the features.")
     if not sampled:
         log.warning("Features: %s%s.", ", ".join(names[:20]), f" and {len(names) - 20} more" * (len(names) > 20))
     return names
+
+
+def _placed_features(table: pd.DataFrame) -> list[str]:
+    """A sample's features by their place, as CSV, GeoPackage and pandas' joins lose the list of them.
+
+    The labels' other columns must not stand in: one of them may give the target away, and no raster holds them.
+    """
+    names = list(table.columns)
+    if "label_id" not in names or "geometry" not in names:
+        return []
+    between = names[names.index("label_id") + 1 : names.index("geometry")]
+    return [name for name in between if name not in ("year", "time", "month")]
 
 
 def choose_task(table: pd.DataFrame, target: str | list[str] | None, task: str | None) -> str | None:

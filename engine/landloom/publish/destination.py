@@ -15,7 +15,7 @@ from landloom.grid import grid_record, tile_window
 from landloom.plan import Plan, digest
 from landloom.read.locations import filesystem, is_local
 from landloom.read.retries import retrying
-from landloom.store.folder import Folder
+from landloom.store.folder import RECORD, Folder
 from landloom.store.metadata import plain
 
 LIST = ".landloom-export.json"
@@ -63,6 +63,8 @@ class Destination:
         parents = [str(parent) for parent in Path(self._path).parents] if is_local(url) else []
         if file := next((path for path in [self._path, *parents] if self._fs.isfile(path)), None):
             raise InputError(f"{file} is a file, and an export needs a folder. Choose another path.")
+        if store := next((path for path in parents if self._fs.exists(f"{path}/{RECORD}/zarr.json")), None):
+            raise InputError(f"{url} lies inside the store {store}, and would be lost with it. Choose another path.")
 
     @contextmanager
     def claim(self, kind: str, plan: Plan, names: Sequence[str]) -> Iterator[None]:

@@ -79,7 +79,10 @@ def export(
 
 
 def choose_format(format: str | None, url: str) -> str:
-    implied = {"tif": "cog", "tiff": "cog", "png": "png", "zarr": "geozarr"}.get(url.lower().rpartition(".")[2])
+    suffix = url.lower().rpartition(".")[2]
+    if suffix in ("nc", "jpg", "jpeg", "pdf", "svg", "csv", "gpkg", "shp", "kml", "kmz"):
+        raise InputError(f"An export cannot be a .{suffix} file. Give a folder, or a name in .tif, .png or .zarr.")
+    implied = {"tif": "cog", "tiff": "cog", "png": "png", "zarr": "geozarr"}.get(suffix)
     kind = str(format or implied or "cog").lower()
     if kind not in FORMATS:
         raise unknown("format", format, FORMATS)

@@ -67,6 +67,8 @@ def _prepare(folder: Folder, plan: Plan, mark: dict[str, str | None], overwrite:
 def _placed(plan: Plan) -> Plan:
     """A plan whose group and arrays state their place, beside the CF grid mapping that every store has."""
     placed, place = copy.copy(plan), _place(plan.grid)
+    # An export is handed to others, and the source's settings name its folder on this machine.
+    placed.settings = {"export": identity(plan)}
     placed.attrs = {**plan.attrs, **place}
     placed.variables = {name: replace(v, attrs={**v.attrs, **place}) for name, v in plan.variables.items()}
     return placed

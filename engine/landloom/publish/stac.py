@@ -87,11 +87,11 @@ def _dates(plan: Plan, step: int) -> dict[str, Any]:
         start, months = np.datetime64(f"{year:04}-01"), 12
     else:
         month = labels.get("month")
-        start = NOMINAL + (int(month) - 1 if isinstance(month, np.integer) else 0)
+        start = NOMINAL + np.timedelta64(int(month) - 1 if isinstance(month, np.integer) else 0, "M")
         return {"datetime": _instant(start), "description": "The raster states no year, so 1970 stands in for one."}
     dates = {"datetime": _instant(start)}
     if months:
-        end = start.astype("M8[M]") + months - np.timedelta64(1, "s")
+        end = start.astype("M8[M]") + np.timedelta64(months, "M") - np.timedelta64(1, "s")
         dates |= {"start_datetime": _instant(start), "end_datetime": _instant(end)}
     return dates
 

@@ -23,7 +23,9 @@ def typed(table: pd.DataFrame, shown: str) -> pd.DataFrame:
 
     Where a column could have decimal points or decimal commas, the other columns decide.
     """
-    table = table.replace([float("inf"), -float("inf")], float("nan"))
+    table = table.infer_objects()
+    for name in table.select_dtypes("float"):
+        table[name] = table[name].where(table[name].abs() < float("inf"))
     texts = {name: _texts(table[name]) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
     figures = {name: _figures(text) for name, text in texts.items()}
     readings = {name: (_reads(cells, _POINTED), _reads(cells, _COMMAED)) for name, cells in figures.items()}

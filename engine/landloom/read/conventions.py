@@ -71,7 +71,7 @@ def find_transform(mapping: Attrs | None, others: Iterable[Attrs]) -> Affine | N
     for attrs in others:
         if "spatial:transform" in attrs:
             shift = -0.5 if attrs.get("spatial:registration") == "node" else 0
-            return Affine(*attrs["spatial:transform"][:6]) * Affine.translation(shift, shift)
+            return Affine(*attrs["spatial:transform"][:6]) @ Affine.translation(shift, shift)
     return None
 
 

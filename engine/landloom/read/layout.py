@@ -67,7 +67,7 @@ def _centred(cube: xr.Dataset, stated: list[dict[str, Any]]) -> xr.Dataset:
         lattice = Affine.scale(abs(x[1] - x[0]), -abs(y[1] - y[0]))
     if lattice is not None:
         lattice = Affine(*lattice[:6])
-        place = np.array(~lattice * (x[0], y[0]))
+        place = np.array(~lattice @ (x[0], y[0]))
         if np.abs(place - place.round()).max() < 0.01:
             cube = cube.assign_coords(y=y + lattice.e / 2, x=x + lattice.a / 2)
     return cube.drop_vars("epsg")

@@ -80,6 +80,11 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
 
 
+def _unmarked(cell: Any) -> Any:
+    """Text as it was before `_inert`."""
+    return cell[1:] if isinstance(cell, str) and cell and _inert(cell[1:]) == cell else cell
+
+
 def _name(location: Location) -> str:
     url = absolute(location)
     return (url if is_local(url) else url.partition("?")[0]).rstrip("/").lower()
@@ -171,7 +176,10 @@ def _text(path: Path, shown: str) -> pd.DataFrame:
             f"Row {spilt.idxmax() + 1} of {shown} has more cells than there are column names. Name every column, and "
             "if numbers have decimal commas, separate the cells with semicolons."
         )
-    return _tidy(body, rows[header], shown)
+    table = _tidy(body, [_unmarked(name) for name in rows[header]], shown)
+    for name in table.columns[table.dtypes == "object"] if "'" in text else ():
+        table[name] = table[name].map(_unmarked)
+    return table
 
 
 def _rows(lines: Sequence[str], separator: str) -> list[list[str]]:

@@ -82,6 +82,8 @@ def _origin(found: Found) -> dict[str, str]:
             "Made by": f"{verb}, from {attrs['scenes']:,} scenes of {attrs['source']}",
             "Settings": _settings(settings),
         }
+    elif "export" in settings:
+        named = {"Made by": "export"}
     else:
         named = {"Settings": _settings(settings)}
     notes = (f"{topic.replace('_', ' ')}: {some(list(scenes), 3)}" for topic, scenes in found["notes"].items())
