@@ -1,6 +1,7 @@
 """Time landloom beside its fastest peers, checking that the answers agree, and print a table."""
 
 import argparse
+import compileall
 import json
 import os
 import platform
@@ -10,7 +11,7 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-SUITES = ("composites", "methods", "tools", "inference", "training", "water", "export")
+SUITES = ("composites", "methods", "tools", "inference", "training", "water", "export", "continental")
 HEADER = "| Case | landloom | Peer | Its time | Ratio | Target | Notes |\n|---|---|---|---|---|---|---|"
 
 
@@ -37,6 +38,7 @@ def main():
     cli.add_argument("--json", type=Path, help="also write the results here")
     args = cli.parse_args()
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    compileall.compile_dir(Path(__file__).parents[1] / "engine", quiet=2)  # as installing does, and did for the peers
     machine = {"python": platform.python_version(), "cores": len(os.sched_getaffinity(0))}
     machine |= {name: version(name) for name in ("jax", "xarray", "zarr", "odc-stac", "scikit-learn")}
     print(machine, HEADER, sep="\n\n", flush=True)

@@ -1,4 +1,4 @@
-from landloom.cli import main
+from landloom.cli import program
 
 if __name__ == "__main__":
-    main()
+    program()

@@ -61,7 +61,8 @@ class Scenes:
         return list(dict.fromkeys(name for scene in kinds.values() for name in band_names(scene)))
 
     def summary(self) -> dict[str, str]:
-        facts = {"scenes": f"{len(self):,} scenes in {len(group_passes(self)):,} passes"}
+        passes = len(group_passes(self))
+        facts = {"scenes": f"{len(self):,} scene{'s' * (len(self) != 1)} in {passes:,} pass{'es' * (passes != 1)}"}
         if self.scenes:
             facts["dates"] = f"{min(s.local for s in self):%Y-%m-%d} to {max(s.end or s.local for s in self):%Y-%m-%d}"
             facts["profile"] = ", ".join(sorted({scene.profile.name for scene in self}))

@@ -22,10 +22,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 def run_job(plan: "Plan", out: str, cluster: str | None, workers: str | None, dry_run: bool, overwrite: bool) -> None:
     """Write a plan where and how the shared options say."""
     import landloom as ll
-    from landloom.errors import InputError
 
-    if out.lower().endswith((".tif", ".tiff", ".nc", ".png")):
-        raise InputError(f"{out} would be a Zarr store. End its name in .zarr; `landloom export` then makes GeoTIFFs.")
     if dry_run:
         echo(ll.dry_run(plan))
         return

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 ALIGNMENT = 64  # jax on a CPU uses a NumPy array in place if it starts at a multiple of this, and copies it if not
-MOST_SPARE = 256 * 2**20
+MOST_SPARE = 512 * 2**20
 
 _LEAST_KEPT = 2**17
 _spare: list[np.ndarray] = []  # the oldest first

@@ -1,7 +1,9 @@
 """The fused kernel: stored numbers in, and every index, masked and reduced over time, out."""
 
 import operator
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache, partial, reduce
 
 import jax
@@ -10,12 +12,15 @@ import numpy as np
 from jax import Array, lax
 
 from landloom.kernels import buffers, reductions
-from landloom.kernels.formulas import Formula, evaluate
+from landloom.kernels.formulas import Formula, bands_in, evaluate
 from landloom.kernels.recipes import NETWORK_DEPTHS, REFLECTANCE_FLOOR, Recipe, Reduction
 from landloom.kernels.runtime import jit
 
 CALL_PX = 65536  # pixels in one call, so that neither its shape nor its compilation depends on the tile's
 STRIP_PX = 2048  # and in one pass of its inner loop, so that a stack stays in the CPU's cache
+
+_called: set[tuple] = set()
+_compiling = threading.Lock()
 
 
 def composite(
@@ -56,9 +61,18 @@ def composite(
             for target, plane in zip(stack[:, :pixels], planes, strict=False):
                 if plane is not None:
                     target.reshape(shape)[:] = plane[rows]
-        values = run(recipe, stacks, usable, numbers)
+        with _first_call((recipe, depth, size, *dtypes)):
+            values = run(recipe, stacks, usable, numbers)
         for result, value in zip(results, values, strict=True):
             result[rows] = value[:pixels].reshape(shape)
+
+
+@contextmanager
+def _first_call(signature: tuple) -> Iterator[None]:
+    """Let one thread trace and compile a kernel. The others would only do the same, taking turns at the GIL."""
+    with nullcontext() if signature in _called else _compiling:
+        yield
+        _called.add(signature)
 
 
 def _shallow(recipe: Recipe, stacks: list[np.ndarray], usable: np.ndarray, numbers: np.ndarray) -> list[np.ndarray]:
@@ -126,8 +140,9 @@ def _observer(recipe: Recipe, stacks: list[Array], clear: Array, numbers: Array)
     }
 
     def observe(formula: Formula) -> Array:
-        floors = zip(recipe.bands, recipe.floored, strict=True)
-        seen = {name: _floor(bands[name]) if floor and formula[0] != "band" else bands[name] for name, floor in floors}
+        seen = {name: bands[name] for name in bands_in(formula)}
+        if formula[0] != "band":
+            seen |= {name: _floor(band) for name, band in seen.items() if recipe.floored[recipe.bands.index(name)]}
         value = evaluate(formula, seen, jnp)
         return jnp.where(jnp.abs(value) < np.inf, value, np.inf)
 

@@ -30,14 +30,15 @@ def codecs(dtype: np.dtype) -> list[dict[str, Any]]:
 
 def compress(values: np.ndarray) -> Any:
     """The bytes of a chunk, as a memoryview."""
-    room = buffers.empty((values.nbytes + _BLOSC_HEADER,), np.uint8).data
+    content: Any = np.ascontiguousarray(values)
+    room: Any = buffers.empty((values.nbytes + _BLOSC_HEADER,), np.uint8).data
     settings: dict[str, Any] = {
         "compressor": "lz4",
         "shuffle": "bitshuffle",
         "typesize": values.itemsize,
         "numthreads": 1,
     }
-    return imagecodecs.blosc_encode(np.ascontiguousarray(values), _BLOSC["clevel"], out=room, **settings)
+    return imagecodecs.blosc_encode(content, _BLOSC["clevel"], out=room, **settings)
 
 
 def stored_dtype(dtype: Any) -> np.dtype:
@@ -60,15 +61,21 @@ class ChunkWriter:
         """Store these tiles at the store's `step`, and return the bytes written."""
         self._check_visible()
         pieces: dict[str, dict[tuple[int, int], bytes]] = defaultdict(dict)
-        side = self.per_shard or 1
+        side, written = self.per_shard or 1, 0
+        at_once = side == 1 and is_local(self.folder.url)  # while it is in the CPU's cache; uploads go together
         for window, pixels in tiles:
             row, col = window.row // self.chunk[0], window.col // self.chunk[1]
             for name in names:
                 lead = [step] if self.step_dim in self.variables[name].dims else []
                 for index in np.ndindex(pixels[name].shape[:-2]):
-                    piece = pieces["/".join(map(str, [name, "c", *lead, *index, row // side, col // side]))]
+                    piece = pieces[key := "/".join(map(str, [name, "c", *lead, *index, row // side, col // side]))]
                     if content := self._encode(self.variables[name], pixels[name][index]):
                         piece[row % side, col % side] = content
+                    if piece and at_once:
+                        written += self._store({key: pieces.pop(key)})
+        return written + self._store(pieces)
+
+    def _store(self, pieces: Mapping[str, dict[tuple[int, int], bytes]]) -> int:
         objects = {key: self._join(piece) for key, piece in pieces.items() if piece}
         self.folder.put(objects)
         if not self.fresh:

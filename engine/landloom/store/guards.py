@@ -21,6 +21,8 @@ def check_destination(folder: Folder, plan: Plan, overwrite: bool) -> None:
     fs, path = folder.resolve()
     if folder.url.startswith(("http://", "https://")):
         raise InputError(f"{folder.url} is a web address, which cannot be written to. Give a path or an s3:// URL.")
+    if path.lower().endswith((".tif", ".tiff", ".nc", ".png")):
+        raise InputError(f"{folder.url} would be a Zarr store. End its name in .zarr; export then makes GeoTIFFs.")
     parents = [path[:end] for end, letter in enumerate(path) if letter == "/" and end] if is_local(folder.url) else []
     if file := next((name for name in [*parents, path] if fs.isfile(name)), None):
         raise InputError(f"{file} is a file, and a Zarr store is a folder. Choose another output path.")

@@ -88,6 +88,9 @@ def _difference(old: dict[str, Any], new: dict[str, Any]) -> str | None:
     pairs = {name: (old["settings"].get(name), new["settings"].get(name)) for name in names}
     pairs |= {name: (old[name], new[name]) for name in ("variables", "key", "chunk", "tile", "step_dim", "coordinates")}
     for name, (was, asked) in pairs.items():
+        while name != "variables" and isinstance(was, dict) and isinstance(asked, dict) and was != asked:
+            name = next(key for key in [*was, *asked] if was.get(key, ...) != asked.get(key, ...))
+            was, asked = was.get(name, "not set"), asked.get(name, "not set")
         if was != asked:
             return f"was made with other settings: {name} was {_brief(was)} and is now {_brief(asked)}"
     was, asked = grid_from_record(old["grid"]), grid_from_record(new["grid"])
