@@ -83,9 +83,10 @@ def ours_features(store, **settings):
 
 
 def ours_sample(work, out):
-    from landloom.cli import main
+    from landloom.cli import program
 
-    main(["sample", str(work / "layers.zarr"), str(work / "points.csv"), str(out)])
+    sys.argv[1:] = ["sample", str(work / "layers.zarr"), str(work / "points.csv"), str(out)]
+    program()
 
 
 def peer_sample(work, out):

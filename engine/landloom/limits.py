@@ -22,7 +22,7 @@ def threads() -> int:
 
 def concurrent_tasks(remote: bool) -> int:
     """Tasks that run at once on this process's own threads. Those that read over a network spend time waiting."""
-    return threads() * (2 if remote else 1)
+    return 2 * threads() + 2 if remote else threads()
 
 
 def process_memory() -> int:

@@ -12,18 +12,8 @@ import typer
 from landloom.errors import LandloomError, redact
 
 COMMANDS = (
-    "demo",
-    "search",
-    "composite",
-    "catalogs",
-    "sample",
-    "train",
-    "evaluate",
-    "predict",
-    "export",
-    "info",
-    "study",
-)
+    "demo", "search", "composite", "catalogs", "sample", "train", "evaluate", "predict", "export", "info", "study",
+)  # fmt: skip
 
 
 def build(commands: Sequence[str] = COMMANDS) -> typer.Typer:

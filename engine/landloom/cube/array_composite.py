@@ -21,7 +21,7 @@ from landloom.catalog.times import TimeRange
 from landloom.cube.merging import Merge, Observation, Screened, apply_screen
 from landloom.cube.methods import COUNT, is_coded, make_recipe
 from landloom.cube.periods import split_time
-from landloom.cube.reducing import Reducer, affordable_parts
+from landloom.cube.reducing import Reducer, affordable_parts, make_reducer
 from landloom.cube.units import check_units
 from landloom.errors import InputError
 from landloom.grid import Window
@@ -105,7 +105,7 @@ def plan_array_composite(
         members=[[step for number in members for step in passes[number]] for members in periods.members],
         sizes=[[len(passes[number]) for number in members] for members in periods.members],
         spans=periods.spans,
-        reducer=Reducer(recipe, tuple(variables), max(map(len, periods.members))),
+        reducer=make_reducer(recipe, variables, list(map(len, periods.members)), source.grid, source.tile),
         layers=layers,
         screen=screen,
         buffer_px=buffer_px,

@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
+from landloom import import_quickly
 from landloom.catalog.bands import Finder
 from landloom.catalog.grids import choose_grid, to_grid, unit_m
 from landloom.catalog.items import Pass, group_passes
@@ -22,11 +23,10 @@ from landloom.catalog.times import TimeRange
 from landloom.cube.methods import COUNT, is_coded, make_recipe
 from landloom.cube.observations import Observer
 from landloom.cube.periods import Periods, split_time
-from landloom.cube.reducing import Reducer
+from landloom.cube.reducing import make_reducer
 from landloom.cube.scene_plan import ScenePlan, Step
 from landloom.cube.units import depends_on_scale
 from landloom.errors import InputError, number
-from landloom.grid import tile_counts
 from landloom.kernels.recipes import Recipe
 from landloom.plan import TILE, Plan, digest
 from landloom.read.arrays import as_plan
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 WIDEST_BUFFER_PX = 256
-SMALL_JOB = 256  # tasks
 
 
 def composite(
@@ -72,13 +71,11 @@ def composite(
         skip_unreadable: Leave out scenes that cannot be read, and list them in the store, instead of stopping.
         tile: The side of a task's tile and of a chunk, in pixels.
     """
-    from landloom.lazy import lazy_cube
-
     plan = plan_composite(
         scenes, bands, period=period, method=method, crs=crs, resolution=resolution, like=like, resampling=resampling,
         mask=mask, cloud_buffer=cloud_buffer, skip_unreadable=skip_unreadable, tile=tile,
     )  # fmt: skip
-    return lazy_cube(plan)
+    return import_quickly("landloom.lazy").lazy_cube(plan)
 
 
 def stack(scenes: Any, bands: str | Sequence[str], **options: Any) -> "xr.Dataset":
@@ -89,11 +86,10 @@ def stack(scenes: Any, bands: str | Sequence[str], **options: Any) -> "xr.Datase
         bands: Bands, indices and expressions.
         options: Those of `composite`, but for `period` and `method`. Clouds are masked unless `mask=False`.
     """
-    from landloom.lazy import lazy_cube
-
     if options.keys() & {"period", "method"} or hasattr(scenes, "coords"):
         raise InputError("stack takes scenes, and keeps every pass. For a cube, a period or a method, use composite.")
-    return lazy_cube(plan_composite(scenes, bands, period=None, method="first", **options))
+    plan = plan_composite(scenes, bands, period=None, method="first", **options)
+    return import_quickly("landloom.lazy").lazy_cube(plan)
 
 
 def plan_composite(
@@ -147,7 +143,6 @@ def plan_composite(
     periods = _periods(passes, period, scenes)
     usable = {scene: source for scene, source in zip(scenes, sources, strict=True) if any(source.assets)}
     by_pass = [[usable[scene] for scene in one.scenes if scene in usable] for one in passes]
-    small = len(periods.members) * np.prod(tile_counts(grid, tile)) <= SMALL_JOB
     clip = shapely.make_valid(to_grid(scenes.area, grid)) if scenes.clip else None
     shapely.prepare(clip)
     observer = Observer(grid, check_method(resampling), _buffer_px(cloud_buffer, grid), skip_unreadable)
@@ -176,7 +171,7 @@ def plan_composite(
         remote=any(not is_local(asset.href) for source in sources for asset in source.assets if asset),
         periods=[Step.of([by_pass[number] for number in members], grid) for members in periods.members],
         observer=observer,
-        reducer=Reducer(recipe, tuple(variables), max(map(len, periods.members)) if small else 1),
+        reducer=make_reducer(recipe, variables, list(map(len, periods.members)), grid, tile),
         clip=clip,
         itemsize=2 if observer.resampling == "nearest" and resolution is None and all(recipe.floored) else 4,
     )

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from landloom.assets import Screen
-from landloom.kernels import buffers
 from landloom.kernels.masks import dilate, flagged
 from landloom.read.pixels import Plane
 
@@ -53,8 +52,7 @@ class Merge:
             self.free = self.free & ~claimed
             if (present := self.free & screened.covered & ~missing.all(0)).any():
                 self._partial.append((Observation(planes, screened.clear), present))
-        clear = np.logical_and(screened.clear, claimed, out=buffers.empty(claimed.shape, bool))
-        self._taken.append(Observation(planes, clear))
+        self._taken.append(Observation(planes, screened.clear if claimed.all() else screened.clear & claimed))
 
     def observations(self) -> list[Observation]:
         """Those with any clear pixel. Where no scene has every band, the first with any will do."""

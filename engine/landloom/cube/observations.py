@@ -40,6 +40,8 @@ class Observer:
             useful = {
                 source: seen for source, seen in self._screen(list(due), window).items() if due[source].needs(seen)
             }
+            # Only a pass of several scenes needs to know where the clouds are, once it knows what is clear.
+            useful = {s: seen if due[s].shared else seen._replace(covered=seen.clear) for s, seen in useful.items()}
             for source, planes in self._read_bands(list(useful), window).items():
                 due[source].add(planes, useful.pop(source))
         return [observation for merge in merges for observation in merge.observations()]

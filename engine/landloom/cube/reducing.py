@@ -1,18 +1,29 @@
 """Running the kernel over a window's observations, within a task's memory."""
 
+import math
+import threading
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import cache, partial
+from typing import TypeVar
 
 import numpy as np
+from odc.geo.geobox import GeoBox
 
-from landloom import limits
+from landloom import import_quickly, limits
 from landloom.cube.merging import Observation
-from landloom.grid import Window
+from landloom.grid import Window, tile_counts
 from landloom.kernels import buffers
 from landloom.kernels.recipes import NETWORK_DEPTHS, Recipe, padded_depth
 from landloom.plan import Pixels
 from landloom.read.pixels import Plane
 
+T = TypeVar("T")
+
+SMALL_JOB = 2**27  # output values, below which compiling a second depth costs more than padding to the first
+_KERNEL = "landloom.kernels.composite"
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -20,11 +31,12 @@ _LARGEST = float(np.finfo(np.float32).max)
 class Reducer:
     recipe: Recipe
     names: tuple[str, ...]  # of its outputs
-    usual_depth: int = 1  # a small job pads every stack to this, since compiling would cost more than the padding
+    usual_depth: int  # every stack is padded to at least this
+    tasks: int  # in the job; where they are too few to use every thread, each takes several
 
     def held_bytes(self, depth: int, itemsize: int) -> int:
         """Bytes for each pixel of the observations that are held at once."""
-        return max(1, depth) * (len(self.recipe.bands) * itemsize + 2)
+        return max(1, depth) * (len(self.recipe.bands) * itemsize + 1)
 
     def reduce(
         self, observe: Callable[[Window], Sequence[Observation]], window: Window, parts: Iterable[Window]
@@ -32,22 +44,45 @@ class Reducer:
         results = {name: buffers.empty(window.shape, np.float32) for name in self.names}
         results["count"] = buffers.empty(window.shape, np.uint16)
         for part in parts:
-            self._reduce_part(observe(part), [result[part.within(window)] for result in results.values()])
+            planes = [result[part.within(window)] for result in results.values()]
+            self.spread(partial(self._reduce_rows, observe(part), planes), part.height)
         return results
 
-    def _reduce_part(self, observations: Sequence[Observation], results: list[np.ndarray]) -> None:
+    def spread(self, work: Callable[[slice], T], count: int) -> list[T]:
+        """The results of `work` on consecutive slices of `count` things, one for each thread that this task may use."""
+        size = -(-count // max(1, limits.threads() // self.tasks))
+        if size >= count:
+            return [work(slice(None))]
+        with ThreadPoolExecutor(-(-count // size)) as pool:
+            running = [pool.submit(copy_context().run, work, slice(n, n + size)) for n in range(0, count, size)]
+            return [future.result() for future in running]
+
+    def _reduce_rows(self, observations: Sequence[Observation], results: list[np.ndarray], rows: slice) -> None:
+        results = [result[rows] for result in results]
         if not observations:
             for result in results:
                 result[:] = np.nan if result.dtype.kind == "f" else 0
             return
-        from landloom.kernels.composite import composite  # only now, so that planning never starts jax
+        composite = import_quickly(_KERNEL).composite  # only now, so planning never starts jax
 
         bands = list(zip(*(observation.planes for observation in observations), strict=True))
-        stored = [[plane and plane.values for plane in band] for band in bands]
+        stored = [[plane and plane.values[rows] for plane in band] for band in bands]
         calibration = np.array([[_calibration(plane) for plane in band] for band in bands]).clip(-_LARGEST, _LARGEST)
         depth = padded_depth(max(len(observations), min(self.usual_depth, NETWORK_DEPTHS[-1])))
-        clear = [observation.clear for observation in observations]
+        clear = [observation.clear[rows] for observation in observations]
         composite(self.recipe, stored, clear, calibration.astype(np.float32).transpose(0, 2, 1), depth, results)
+
+
+def make_reducer(recipe: Recipe, names: Iterable[str], depths: Sequence[int], grid: GeoBox, tile: int) -> Reducer:
+    """The reducer of a job whose periods have so many passes each."""
+    small = len(depths) * grid.height * grid.width * len(recipe.outputs) <= SMALL_JOB
+    return Reducer(recipe, tuple(names), max(depths) if small else 1, len(depths) * math.prod(tile_counts(grid, tile)))
+
+
+@cache
+def preload_kernel() -> None:
+    """Import jax while the first tiles wait for the network."""
+    threading.Thread(target=import_quickly, args=[_KERNEL]).start()
 
 
 def affordable_parts(window: Window, held_bytes: int) -> Iterable[Window]:

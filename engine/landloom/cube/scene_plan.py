@@ -14,9 +14,10 @@ from landloom.catalog.grids import unit_m
 from landloom.catalog.sources import Source
 from landloom.cube.merging import Observation
 from landloom.cube.observations import Observer
-from landloom.cube.reducing import Reducer, affordable_parts
+from landloom.cube.reducing import Reducer, affordable_parts, preload_kernel
 from landloom.grid import Window
 from landloom.plan import Cost, Pixels, Plan, Task, digest
+from landloom.read.locations import is_local
 
 _COMPRESSION = 0.75  # what deflate leaves of 16-bit imagery
 
@@ -102,8 +103,12 @@ def composite_tile(
     held_bytes: int,
 ) -> Pixels:
     def observe(part: Window) -> list[Observation]:
-        return observer.observe(passes, part, _inside(clip, part)) if passes else []
+        inside = _inside(clip, part)
+        groups = reducer.spread(lambda some: observer.observe(passes[some], part, inside), len(passes))
+        return [observation for group in groups for observation in group]
 
+    if any(not is_local(asset.href) for scenes in passes[:1] for asset in scenes[0].assets if asset):
+        preload_kernel()
     return reducer.reduce(observe, window, affordable_parts(window, held_bytes))
 
 

@@ -16,22 +16,43 @@ from landloom.read.files import Image
 from landloom.read.locations import is_local
 
 _images: LRUCache[Any, Image] = LRUCache(8192)
+_opening: dict[Any, threading.Event] = {}  # remote files whose headers some thread is fetching
 _lock = threading.Lock()
 
 
 def open_images(assets: Sequence[Asset]) -> list[Image | ReadError]:
     """The file behind each asset, or why it cannot be read."""
     keys = [(asset.href, asset.access, _version(asset.href)) for asset in assets]
+    done = threading.Event()
     with _lock:
         found: dict[Any, Any] = {key: _images.get(key) for key in keys}
-    remote = [key for key, image in found.items() if image is None and not is_local(key[0])]
-    heads = dict(zip(remote, fetch([Span(href, access, 0, PAGE, False) for href, access, _ in remote]), strict=True))
-    for key in [key for key, image in found.items() if image is None]:
-        found[key] = _open(key[0], key[1], heads.get(key))
-        if isinstance(found[key], Image):
-            with _lock:
-                found[key] = _images.setdefault(key, found[key])
+        wanted = [key for key, image in found.items() if image is None]
+        mine = [key for key in wanted if is_local(key[0]) or _opening.setdefault(key, done) is done]
+        others = {_opening[key] for key in set(wanted) - set(mine)}
+    try:
+        found |= _open_all(mine)
+    finally:
+        with _lock:
+            for key in mine:
+                _opening.pop(key, None)
+        done.set()
+    for event in others:
+        event.wait()
+    with _lock:
+        found |= {key: _images.get(key) for key, image in found.items() if image is None}
+    found |= _open_all([key for key, image in found.items() if image is None])  # those that failed in another thread
     return [found[key] for key in keys]
+
+
+def _open_all(keys: list[Any]) -> dict[Any, Image | ReadError]:
+    found, remote = {}, [key for key in keys if not is_local(key[0])]
+    heads = dict(zip(remote, fetch([Span(href, access, 0, PAGE, False) for href, access, _ in remote]), strict=True))
+    for key in keys:
+        found[key] = image = _open(key[0], key[1], heads.get(key))
+        if isinstance(image, Image):
+            with _lock:
+                found[key] = _images.setdefault(key, image)
+    return found
 
 
 @lru_cache(maxsize=2048)
