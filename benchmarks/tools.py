@@ -204,7 +204,10 @@ def same_table(ours, theirs):
     import pandas as pd
 
     found, expected = pd.read_parquet(ours), pd.read_parquet(theirs).drop(columns="geometry", errors="ignore")
-    np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected, rtol=1e-4, atol=1e-6)
+    differing = ~np.isclose(found.loc[expected.index, expected.columns], expected, 1e-4, 1e-6, equal_nan=True)
+    # exactextract lets a pixel set a zone's extreme however little of it is covered; landloom, from a billionth.
+    extremes = expected.columns.str.endswith(("min", "max"))
+    assert not differing[:, ~extremes].any() and differing.mean() < 1e-5
 
 
 def same_cube(ours, theirs, *, share=1.0):

@@ -47,8 +47,8 @@ def test_jobs_start_in_the_order_given():
     assert started == list(range(50))
 
 
-@pytest.mark.parametrize(("remote", "together"), [(False, 3), (True, 6)])
-def test_remote_jobs_get_twice_the_threads(remote, together):
+@pytest.mark.parametrize(("remote", "together"), [(False, 3), (True, 8)])
+def test_remote_jobs_get_more_threads(remote, together):
     meeting = threading.Barrier(together, timeout=60)
 
     def meet():
