@@ -11,7 +11,7 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-SUITES = ("composites", "methods", "tools", "inference", "training", "water", "export", "continental")
+SUITES = ("composites", "methods", "tools", "inference", "training", "water", "export", "scaling", "continental")
 HEADER = "| Case | landloom | Peer | Its time | Ratio | Target | Notes |\n|---|---|---|---|---|---|---|"
 
 
@@ -20,7 +20,7 @@ def row(result):
         return f"{timing.seconds:.3g} s" + (f", {timing.peak_mb / 1024:.2f} GB" if timing.peak_mb else "")
 
     ratio = f"{result.ratio:.1f}×" + (" (missed)" if result.ratio < result.target else "")
-    notes = "; ".join(f"{name} {value}" for name, value in result.notes.items())
+    notes = "; ".join(f"{name} {round(v, 4) if isinstance(v, float) else v}" for name, v in result.notes.items())
     cells = result.case, spent(result.ours), result.peer, spent(result.theirs), ratio, f"{result.target:g}×", notes
     return f"| {' | '.join(cells)} |"
 
@@ -38,6 +38,8 @@ def main():
     cli.add_argument("--json", type=Path, help="also write the results here")
     args = cli.parse_args()
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    for pinned in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # an older kernel would slow the peers' matrix products
+        os.environ.pop(pinned, None)
     compileall.compile_dir(Path(__file__).parents[1] / "engine", quiet=2)  # as installing does, and did for the peers
     machine = {"python": platform.python_version(), "cores": len(os.sched_getaffinity(0))}
     machine |= {name: version(name) for name in ("jax", "xarray", "zarr", "odc-stac", "scikit-learn")}

@@ -1,6 +1,8 @@
 """From satellite and climate archives to maps: STAC query → lazy cube → Zarr → model → map."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -37,22 +39,24 @@ _MODULES = {
 __all__ = sorted([*_HOMES, *_MODULES])
 
 
-def import_quickly(name: str) -> Any:
-    """Import a module with the collector paused. Large libraries make many objects and almost no garbage."""
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Pause the collector. Importing large libraries makes many objects and almost no garbage."""
     collecting = gc.isenabled()
     gc.disable()
     try:
-        return import_module(name)
+        yield
     finally:
         if collecting:
             gc.enable()
 
 
+@_importing()
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(import_quickly(f"landloom.{_HOMES[name]}"), name)
+        return getattr(import_module(f"landloom.{_HOMES[name]}"), name)
     if name in _MODULES:
-        return import_quickly(f"landloom.{_MODULES[name]}")
+        return import_module(f"landloom.{_MODULES[name]}")
     raise AttributeError(f"module 'landloom' has no attribute {name!r}")
 
 

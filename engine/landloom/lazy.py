@@ -6,13 +6,16 @@ from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
-import dask
-import dask.array as da
 import numpy as np
-import xarray as xr
 
+from landloom import _importing
 from landloom.grid import tile_window
 from landloom.plan import Pixels, Plan
+
+with _importing():
+    import dask
+    import dask.array as da
+    import xarray as xr
 
 # Keyed by dask name, which every operation changes. Attributes would survive `cube * 2`, and the plan would then
 # write the wrong pixels.

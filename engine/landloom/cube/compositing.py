@@ -11,7 +11,6 @@ import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
-from landloom import import_quickly
 from landloom.catalog.bands import Finder
 from landloom.catalog.grids import choose_grid, to_grid, unit_m
 from landloom.catalog.items import Pass, group_passes
@@ -71,11 +70,13 @@ def composite(
         skip_unreadable: Leave out scenes that cannot be read, and list them in the store, instead of stopping.
         tile: The side of a task's tile and of a chunk, in pixels.
     """
+    from landloom.lazy import lazy_cube
+
     plan = plan_composite(
         scenes, bands, period=period, method=method, crs=crs, resolution=resolution, like=like, resampling=resampling,
         mask=mask, cloud_buffer=cloud_buffer, skip_unreadable=skip_unreadable, tile=tile,
     )  # fmt: skip
-    return import_quickly("landloom.lazy").lazy_cube(plan)
+    return lazy_cube(plan)
 
 
 def stack(scenes: Any, bands: str | Sequence[str], **options: Any) -> "xr.Dataset":
@@ -86,10 +87,12 @@ def stack(scenes: Any, bands: str | Sequence[str], **options: Any) -> "xr.Datase
         bands: Bands, indices and expressions.
         options: Those of `composite`, but for `period` and `method`. Clouds are masked unless `mask=False`.
     """
+    from landloom.lazy import lazy_cube
+
     if options.keys() & {"period", "method"} or hasattr(scenes, "coords"):
         raise InputError("stack takes scenes, and keeps every pass. For a cube, a period or a method, use composite.")
     plan = plan_composite(scenes, bands, period=None, method="first", **options)
-    return import_quickly("landloom.lazy").lazy_cube(plan)
+    return lazy_cube(plan)
 
 
 def plan_composite(

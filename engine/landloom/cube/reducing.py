@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib import import_module
 from typing import TypeVar
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from landloom import import_quickly, limits
+from landloom import _importing, limits
 from landloom.cube.merging import Observation
 from landloom.grid import Window, tile_counts
 from landloom.kernels import buffers
@@ -23,7 +24,6 @@ from landloom.read.pixels import Plane
 T = TypeVar("T")
 
 SMALL_JOB = 2**27  # output values, below which compiling a second depth costs more than padding to the first
-_KERNEL = "landloom.kernels.composite"
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -63,7 +63,8 @@ class Reducer:
             for result in results:
                 result[:] = np.nan if result.dtype.kind == "f" else 0
             return
-        composite = import_quickly(_KERNEL).composite  # only now, so planning never starts jax
+        with _importing():
+            from landloom.kernels.composite import composite  # only now, so that planning never starts jax
 
         bands = list(zip(*(observation.planes for observation in observations), strict=True))
         stored = [[plane and plane.values[rows] for plane in band] for band in bands]
@@ -82,7 +83,7 @@ def make_reducer(recipe: Recipe, names: Iterable[str], depths: Sequence[int], gr
 @cache
 def preload_kernel() -> None:
     """Import jax while the first tiles wait for the network."""
-    threading.Thread(target=import_quickly, args=[_KERNEL]).start()
+    threading.Thread(target=import_module, args=["landloom.kernels.composite"]).start()
 
 
 def affordable_parts(window: Window, held_bytes: int) -> Iterable[Window]:
