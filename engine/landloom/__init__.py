@@ -51,12 +51,12 @@ def _importing() -> Iterator[None]:
             gc.enable()
 
 
-@_importing()
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"landloom.{_HOMES[name]}"), name)
-    if name in _MODULES:
-        return import_module(f"landloom.{_MODULES[name]}")
+    with _importing():
+        if name in _HOMES:
+            return getattr(import_module(f"landloom.{_HOMES[name]}"), name)
+        if name in _MODULES:
+            return import_module(f"landloom.{_MODULES[name]}")
     raise AttributeError(f"module 'landloom' has no attribute {name!r}")
 
 
