@@ -98,7 +98,10 @@ class Bench:
             imagecodecs.delta_decode(pixels.reshape(shape), axis=1)
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            timing, _ = time_call(lambda: (list(pool.map(decode, blocks)), list(pool.map(compress, chunks))), repeats=2)
+            timing, _ = time_call(
+                lambda: (list(pool.map(decode, blocks)), list(pool.map(lambda chunk: len(compress(chunk)), chunks))),
+                repeats=2,
+            )
         return {"limit s": round(timing.seconds, 2)}
 
 

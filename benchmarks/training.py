@@ -19,6 +19,7 @@ from minisom import MiniSom
 from scipy.spatial.distance import cdist
 from sklearn import datasets, ensemble, metrics, neural_network
 from sklearn.preprocessing import RobustScaler, StandardScaler
+from threadpoolctl import threadpool_limits
 
 from landloom import limits, models, predict
 
@@ -59,11 +60,14 @@ def race(case, fit, quality, peer, fit_peer, peer_quality, efforts):
     ours, model = time_call(lambda: fresh(fit))
     reached, best = quality(model), (-np.inf, None)
     with warnings.catch_warnings(action="ignore"):
-        for effort in efforts:
-            best = max(best, (peer_quality(fit_peer(effort)), effort))
-            if best[0] >= reached - NEAR:
-                break
-        theirs, _ = time_call(lambda: fit_peer(best[1]))
+        with threadpool_limits(1, "blas"):  # on small matrices, more threads slow the peer down many times
+            for effort in efforts:
+                best = max(best, (peer_quality(fit_peer(effort)), effort))
+                if best[0] >= reached - NEAR:
+                    break
+            single, _ = time_call(lambda: fit_peer(best[1]))
+        threaded, _ = time_call(lambda: fit_peer(best[1]), repeats=1)
+    theirs = min(single, threaded, key=lambda timing: timing.seconds)
     return Result(
         case, ours, peer, theirs, 1, {"quality": reached, "peer's quality": best[0], "peer's effort": best[1]}
     )
