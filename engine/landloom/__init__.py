@@ -43,7 +43,8 @@ __all__ = sorted([*_HOMES, *_MODULES])
 def _importing() -> Iterator[None]:
     """Pause the collector. Importing large libraries makes many objects and almost no garbage."""
     collecting = gc.isenabled()
-    gc.disable()
+    if collecting:  # otherwise another thread may turn it on just before this one turns it off for good
+        gc.disable()
     try:
         yield
     finally:

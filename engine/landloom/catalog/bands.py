@@ -13,6 +13,7 @@ from landloom.catalog.items import Scene
 from landloom.catalog.profiles import Band, Host, Profile, shipped
 from landloom.errors import InputError, number
 from landloom.read.files import shared_grid
+from landloom.read.locations import is_web
 from landloom.read.signing import token_service
 
 REFLECTANCE = {
@@ -46,7 +47,7 @@ class Permissions:
 
     def for_url(self, url: str) -> dict[str, Any]:
         """The options that suit a location. A web server takes none of an object store's."""
-        web = url.startswith(("http://", "https://"))
+        web = is_web(url)
         return {key: value for key, value in self.options.items() if "://" in url and (key in _WEB or not web)}
 
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from landloom.cli.options import Cluster, DryRun, Workers, split_list
+from landloom.cli.options import Cluster, DryRun, Workers
+from landloom.lists import split_list
 
 
 def export(

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from landloom.cli.options import split_list
 from landloom.errors import InputError
+from landloom.lists import split_list
 
 if TYPE_CHECKING:
     from landloom.models.base import Model

@@ -4,8 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, echo
 
-from landloom.lists import split_list as split_list
-
 if TYPE_CHECKING:
     from landloom.plan import Plan
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from landloom.cli.options import Cluster, DryRun, Overwrite, Workers, run_job, split_list
+from landloom.cli.options import Cluster, DryRun, Overwrite, Workers, run_job
+from landloom.lists import split_list
 
 
 def predict(

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from landloom.cli.options import Cluster, Workers, split_list
+from landloom.cli.options import Cluster, Workers
+from landloom.lists import split_list
 
 
 def sample(

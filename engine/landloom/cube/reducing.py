@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
-from importlib import import_module
 from typing import TypeVar
 
 import numpy as np
@@ -63,15 +62,12 @@ class Reducer:
             for result in results:
                 result[:] = np.nan if result.dtype.kind == "f" else 0
             return
-        with _importing():
-            from landloom.kernels.composite import composite  # only now, so that planning never starts jax
-
         bands = list(zip(*(observation.planes for observation in observations), strict=True))
         stored = [[plane and plane.values[rows] for plane in band] for band in bands]
         calibration = np.array([[_calibration(plane) for plane in band] for band in bands]).clip(-_LARGEST, _LARGEST)
         depth = padded_depth(max(len(observations), min(self.usual_depth, NETWORK_DEPTHS[-1])))
         clear = [observation.clear[rows] for observation in observations]
-        composite(self.recipe, stored, clear, calibration.astype(np.float32).transpose(0, 2, 1), depth, results)
+        _kernel()(self.recipe, stored, clear, calibration.astype(np.float32).transpose(0, 2, 1), depth, results)
 
 
 def make_reducer(recipe: Recipe, names: Iterable[str], depths: Sequence[int], grid: GeoBox, tile: int) -> Reducer:
@@ -81,9 +77,18 @@ def make_reducer(recipe: Recipe, names: Iterable[str], depths: Sequence[int], gr
 
 
 @cache
+def _kernel() -> Callable[..., None]:
+    """Imported on first use, so that planning never starts jax."""
+    with _importing():
+        from landloom.kernels.composite import composite
+
+    return composite
+
+
+@cache
 def preload_kernel() -> None:
     """Import jax while the first tiles wait for the network."""
-    threading.Thread(target=import_module, args=["landloom.kernels.composite"]).start()
+    threading.Thread(target=_kernel).start()
 
 
 def affordable_parts(window: Window, held_bytes: int) -> Iterable[Window]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from landloom.errors import InputError
 from landloom.grid import grid_record, tile_window
 from landloom.plan import Plan, digest
-from landloom.read.locations import filesystem, is_local
+from landloom.read.locations import filesystem, is_local, is_web
 from landloom.read.retries import retrying
 from landloom.store.folder import RECORD, Folder
 from landloom.store.metadata import plain
@@ -53,7 +53,7 @@ class Destination:
     """A folder, or one named file in it."""
 
     def __init__(self, url: str, options: Mapping[str, Any] | None, overwrite: bool) -> None:
-        if url.startswith(("http://", "https://")):
+        if is_web(url):
             raise InputError(f"{url} is a web address, which cannot be written to. Give a path or an s3:// URL.")
         single = url.lower().endswith((".tif", ".tiff", ".png"))
         url, _, self.only = url.rpartition("/") if single else (url, "", "")

@@ -15,7 +15,7 @@ from fsspec.asyn import get_loop, sync
 from landloom.assets import Access
 from landloom.errors import ReadError
 from landloom.read import signing
-from landloom.read.locations import filesystem, is_local
+from landloom.read.locations import filesystem, is_local, is_web
 from landloom.read.retries import pause, retrying, status_of
 
 CONNECTIONS = 64  # to one host from one process, where the provider states no limit
@@ -120,7 +120,7 @@ def _size(href: str, access: Access) -> int:
 
 
 def _filesystem(href: str, access: Access) -> tuple[Any, str]:
-    if href.startswith(("http://", "https://")):
+    if is_web(href):
         return filesystem(href.partition("//")[0] + "//", access.options)[0], href
     return filesystem(href, access.options)
 

@@ -23,6 +23,11 @@ def is_local(url: str) -> bool:
     return "://" not in url
 
 
+def is_web(url: str) -> bool:
+    """Whether a URL is a web server's, which can be neither listed nor written to."""
+    return url.startswith(("http://", "https://"))
+
+
 def filesystem(location: Location, options: Mapping[str, Any] | None = None) -> tuple[Any, str]:
     """The file system that holds a location, and its path there."""
     try:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from landloom.errors import InputError, ReadError
-from landloom.read.locations import filesystem
+from landloom.read.locations import filesystem, is_web
 from landloom.read.retries import retrying, status_of
 
 # As the local, S3, Google, Azure, HTTP and memory file systems call them.
@@ -48,7 +48,7 @@ def _info(fs: Any, path: str) -> Mapping[str, Any]:
 
 def folder_stamps(url: str, options: Mapping[str, Any] | None) -> dict[str, str | None] | None:
     """The version of every file under a folder, by its key there. None where the folder cannot be listed."""
-    if url.startswith(("http://", "https://")):
+    if is_web(url):
         return None
     fs, path = filesystem(url, options)
     fs.invalidate_cache()

@@ -14,7 +14,7 @@ from landloom.models.base import Model
 from landloom.models.kinds import to_json
 from landloom.plan import Plan
 from landloom.read.arrays import as_plan
-from landloom.read.locations import absolute, filesystem
+from landloom.read.locations import absolute, filesystem, is_web
 from landloom.report import wording
 from landloom.report.legends import declared_classes
 from landloom.report.places import crs_code, degree_box
@@ -56,7 +56,7 @@ def _saved(url: str, options: Options) -> dict[str, Any]:
     from landloom.read.tables import is_table
 
     files, path = filesystem(url, options)
-    web = url.startswith(("http://", "https://"))  # where a folder does not exist in itself
+    web = is_web(url)  # where a folder does not exist in itself
     if not (web or files.exists(path)):
         raise InputError(f"There is nothing at {url}. Check the path.")
     if url.endswith(".json"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from landloom.errors import InputError
 from landloom.plan import Plan
-from landloom.read.locations import is_local
+from landloom.read.locations import is_local, is_web
 from landloom.store.folder import RECORD, Folder
 from landloom.store.record import Record
 
@@ -19,7 +19,7 @@ _HARMLESS = (*_MARKS, RECORD, ".zattrs", ".zmetadata", ".DS_Store", ".ipynb_chec
 def check_destination(folder: Folder, plan: Plan, overwrite: bool) -> None:
     """Refuse a destination that holds anything that this job must not touch. Nothing is changed."""
     fs, path = folder.resolve()
-    if folder.url.startswith(("http://", "https://")):
+    if is_web(folder.url):
         raise InputError(f"{folder.url} is a web address, which cannot be written to. Give a path or an s3:// URL.")
     if path.lower().endswith((".tif", ".tiff", ".nc", ".png")):
         raise InputError(f"{folder.url} would be a Zarr store. End its name in .zarr; export then makes GeoTIFFs.")

@@ -16,8 +16,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from landloom.errors import InputError, LandloomError
 from landloom.read.retries import retrying
+from landloom.store.folder import RECORD
 
-FOLDER = "_landloom"
 BEAT_SECONDS = 1.5  # Google Cloud Storage takes one write a second to an object
 SILENCE_SECONDS = 8.0  # a holder that is silent for this long has died
 BEATS_OF_THE_LIVING = 3  # a slow server may deliver a beat or two after their sender has died
@@ -33,7 +33,7 @@ class Lease(Protocol):
 @contextmanager
 def lease(fs: Any, path: str) -> Iterator[Lease]:
     """Be the only writer of the store at `path`. Meanwhile there is a file `_landloom/lease*` in it."""
-    folder = f"{path.rstrip('/')}/{FOLDER}"
+    folder = f"{path.rstrip('/')}/{RECORD}"
     local = isinstance(fs, LocalFileSystem)
     made = [level for level in (folder, path) if local and not os.path.exists(level)]
     held = (_OsLock.take(folder, path) if local else None) or _Heartbeat(fs, folder, path)

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from landloom.errors import InputError
-from landloom.read.locations import absolute, filesystem, is_local
+from landloom.read.locations import absolute, filesystem, is_local, is_web
 
 SUFFIXES = {
     "rasters": (".tif", ".tiff", ".jp2", ".vrt", ".img", ".nc", ".nc4", ".cdf", ".netcdf", ".zarr"),
@@ -61,7 +61,7 @@ def sort_inputs(locations: Iterable[str], ignored: Iterable[str] = ()) -> Inputs
 
 def _expand(location: str) -> list[tuple[str, str]]:
     url, kind = absolute(location), _kind(location)
-    if url.startswith(("http://", "https://")):
+    if is_web(url):
         return [(kind or "catalogs", location)]
     files, path = filesystem(url)
     if not files.exists(path):
