@@ -31,6 +31,15 @@ def is_web(url: str) -> bool:
 def filesystem(location: Location, options: Mapping[str, Any] | None = None) -> tuple[Any, str]:
     """The file system that holds a location, and its path there."""
     try:
-        return fsspec.core.url_to_fs(absolute(location), **(options or {}))
+        fs, path = fsspec.core.url_to_fs(absolute(location), **(options or {}))
     except (ValueError, ImportError) as error:
         raise InputError(f"Cannot use {location}: {error}. Give a path or a URL such as s3://bucket/name.") from None
+    if fs.async_impl and fs.loop is not None and fs.loop.get_exception_handler() is None:
+        fs.loop.set_exception_handler(_report_stray_error)
+    return fs, path
+
+
+def _report_stray_error(loop: Any, context: dict[str, Any]) -> None:
+    """When a server hangs up, aiohttp fails the request, which is retried, and leaves a second failure unclaimed."""
+    if not isinstance(context.get("exception"), ConnectionError):
+        loop.default_exception_handler(context)
