@@ -13,11 +13,12 @@ from jax import Array, lax
 
 from landloom.kernels import buffers, reductions
 from landloom.kernels.formulas import Formula, bands_in, evaluate
-from landloom.kernels.recipes import NETWORK_DEPTHS, REFLECTANCE_FLOOR, Recipe, Reduction
+from landloom.kernels.recipes import REFLECTANCE_FLOOR, Recipe, Reduction, is_deep
 from landloom.kernels.runtime import jit
 
 CALL_PX = 65536  # pixels in one call, so that neither its shape nor its compilation depends on the tile's
 STRIP_PX = 2048  # and in one pass of its inner loop, so that a stack stays in the CPU's cache
+DEEP_STRIP_PX = 128
 
 _called: set[tuple] = set()
 _compiling = threading.Lock()
@@ -41,8 +42,8 @@ def composite(
         results: Planes to fill: one for each output, and last the count of clear observations with every band.
     """
     height, width = clear[0].shape
-    deep = depth > NETWORK_DEPTHS[-1]
-    size = max(CALL_PX // 8 if deep or height * width <= CALL_PX // 8 else CALL_PX, -(-width // STRIP_PX) * STRIP_PX)
+    small = is_deep(depth) or height * width <= CALL_PX // 8
+    size = max(CALL_PX // 8 if small else CALL_PX, -(-width // STRIP_PX) * STRIP_PX)
     dtypes = [
         np.result_type(*({plane.dtype for plane in band if plane is not None} or {np.dtype(np.uint8)}))
         for band in stored
@@ -52,7 +53,6 @@ def composite(
     )
     usable[len(clear) :] = False
     numbers = np.pad(calibration, [(0, 0), (0, 0), (0, depth - len(clear))])[..., None]
-    run = _deep if deep else _shallow
     for top in range(0, height, size // width):
         rows = slice(top, min(top + size // width, height))
         shape = (rows.stop - top, width)
@@ -62,7 +62,7 @@ def composite(
                 if plane is not None:
                     target.reshape(shape)[:] = plane[rows]
         with _first_call((recipe, depth, size, *dtypes)):
-            values = run(recipe, stacks, usable, numbers)
+            values = _run(recipe, stacks, usable, numbers)
         for result, value in zip(results, values, strict=True):
             result[rows] = value[:pixels].reshape(shape)
 
@@ -75,7 +75,7 @@ def _first_call(signature: tuple) -> Iterator[None]:
         _called.add(signature)
 
 
-def _shallow(recipe: Recipe, stacks: list[np.ndarray], usable: np.ndarray, numbers: np.ndarray) -> list[np.ndarray]:
+def _run(recipe: Recipe, stacks: list[np.ndarray], usable: np.ndarray, numbers: np.ndarray) -> list[np.ndarray]:
     *groups, count = map(np.asarray, _compiled(recipe)(stacks, usable, numbers))
     rows = dict(zip(_groups(recipe), map(iter, groups), strict=True))
     return [*(next(rows[reduction]) for _, reduction in recipe.outputs), count]
@@ -95,7 +95,7 @@ def _compiled(recipe: Recipe) -> Callable[..., list[Array]]:
 
     def kernel(stacks: list[Array], usable: Array, numbers: Array) -> list[Array]:
         size = usable.shape[1]
-        strip = STRIP_PX if jax.default_backend() == "cpu" else size
+        strip = (DEEP_STRIP_PX if is_deep(len(usable)) else STRIP_PX) if jax.default_backend() == "cpu" else size
 
         def fill(number: Array, results: list[Array]) -> list[Array]:
             *parts, clear = (lax.dynamic_slice_in_dim(stack, number * strip, strip, 1) for stack in [*stacks, usable])
@@ -127,8 +127,9 @@ def _valid(stacks: list[Array], clear: Array, numbers: Array) -> Iterator[Array]
 
 
 def _count(stacks: list[Array], clear: Array, numbers: Array) -> Array:
-    whole = reduce(operator.and_, _valid(stacks, clear, numbers)).astype(jnp.uint16)
-    return sum(whole[1:], whole[0]) if len(whole) <= NETWORK_DEPTHS[-1] else whole.sum(0, dtype=jnp.uint16)
+    return reductions.count(reduce(operator.and_, _valid(stacks, clear, numbers)), lambda whole: whole).astype(
+        jnp.uint16
+    )
 
 
 def _observer(recipe: Recipe, stacks: list[Array], clear: Array, numbers: Array) -> Callable[[Formula], Array]:
@@ -151,29 +152,3 @@ def _observer(recipe: Recipe, stacks: list[Array], clear: Array, numbers: Array)
 
 def _floor(reflectance: Array) -> Array:
     return jnp.where(reflectance < REFLECTANCE_FLOOR, REFLECTANCE_FLOOR, reflectance)
-
-
-def _deep(recipe: Recipe, stacks: list[np.ndarray], usable: np.ndarray, numbers: np.ndarray) -> list[np.ndarray]:
-    *values, count = map(np.asarray, _compiled_deep(recipe)(stacks, usable, numbers))
-    pairs = zip(values, recipe.outputs, strict=True)
-    return [
-        *(reductions.deep_quantile(v, how.quantile) if how.kind == "quantile" else v for v, (_, how) in pairs),
-        count,
-    ]
-
-
-@lru_cache(maxsize=64)
-def _compiled_deep(recipe: Recipe) -> Callable[..., list[Array]]:
-    """The kernel for deep stacks, which leaves quantiles to `deep_quantile`."""
-
-    def kernel(stacks: list[Array], usable: Array, numbers: Array) -> list[Array]:
-        observe = _observer(recipe, stacks, usable, numbers)
-        results = [
-            observe(formula)
-            if how.kind == "quantile"
-            else reductions.reduce(observe(formula), how, observe(how.score) if how.score else None)
-            for formula, how in recipe.outputs
-        ]
-        return [*results, _count(stacks, usable, numbers)]
-
-    return jit(kernel)

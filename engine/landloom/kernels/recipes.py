@@ -25,3 +25,8 @@ class Recipe(NamedTuple):
 def padded_depth(depth: int) -> int:
     """Each depth costs a compilation, so only a few are used."""
     return next((size for size in NETWORK_DEPTHS if size >= depth), -(-depth // 32) * 32)
+
+
+def is_deep(depth: int) -> bool:
+    """Whether a stack is too deep for a sorting network."""
+    return depth > NETWORK_DEPTHS[-1]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from landloom.kernels.recipes import Reduction
+from landloom.kernels.recipes import NETWORK_DEPTHS, Reduction, is_deep
 
 
 def reduce(stack: Array, reduction: Reduction, scores: Array | None = None) -> Array:
@@ -38,28 +38,50 @@ def reduce(stack: Array, reduction: Reduction, scores: Array | None = None) -> A
 
 
 def quantile(stack: Array, q: float) -> Array:
-    """NumPy's default quantile. A sorting network of elementwise steps compiles to one vectorised loop."""
+    """NumPy's default quantile."""
+    below, above, share = _ranks(count(stack, lambda values: values < np.inf), q)
+    low, high = _by_bisection(stack, below, above) if is_deep(len(stack)) else _by_network(stack, below, above, q)
+    return (low + high) * np.float32(0.5) if q == 0.5 else low + (high - low) * share
+
+
+def count(stack: Array, test: Callable[[Array], Array], most_unrolled: int = NETWORK_DEPTHS[-1]) -> Array:
+    """How many observations pass a test. A chain of additions runs twice as fast as a sum, and compiles slower."""
+    if len(stack) > most_unrolled:
+        return test(stack).sum(0, dtype=jnp.int32)
+    return lax.scan(lambda n, plane: (n + test(plane), None), jnp.zeros(stack.shape[1], jnp.int32), stack, unroll=True)[
+        0
+    ]
+
+
+def _by_network(stack: Array, below: Array, above: Array, q: float) -> tuple[Array, Array]:
+    """The values of two ranks. A sorting network of elementwise steps compiles to one vectorised loop."""
     planes = [lax.index_in_dim(stack, number, keepdims=False) for number in range(len(stack))]
-    count = sum((plane < np.inf).astype(jnp.int32) for plane in planes)
     for i, j in sorting_network(len(planes)):
         a, b = planes[i], planes[j]
         planes[i], planes[j] = lax.select(lax.lt(a, b), a, b), lax.select(lax.gt(a, b), a, b)
-    below, above, share = _ranks(count, q, jnp)
     low = high = planes[0]
     for rank in range(1, min(len(planes), int(q * (len(planes) - 1)) + 2)):  # the others are never computed
         low, high = lax.select(below == rank, planes[rank], low), lax.select(above == rank, planes[rank], high)
-    return _between(low, high, share, q)
+    return low, high
 
 
-def deep_quantile(stack: np.ndarray, q: float) -> np.ndarray:
-    """The same for stacks whose network would take too long to compile, by NumPy's vectorised sort."""
-    count = (stack < np.inf).sum(0, dtype=np.int32)
-    series = stack.T.copy()
-    series.sort()
-    below, above, share = _ranks(count, q, np)
-    pixels = np.arange(len(series))
-    with np.errstate(invalid="ignore"):
-        return np.where(count > 0, _between(series[pixels, below], series[pixels, above], share, q), np.nan)
+def _by_bisection(stack: Array, below: Array, above: Array) -> tuple[Array, Array]:
+    """The same where a network would take too long to compile: each of a value's 32 bits is found by counting."""
+    keys, extremes = _in_order(lax.bitcast_convert_type(stack, jnp.int32)), np.iinfo(np.int32)
+
+    def try_bit(number: Array, low: Array) -> Array:
+        trial = low + (np.int32(1) << (31 - number))
+        return jnp.where(count(keys, lambda key: key < trial, 256) <= below, trial, low)
+
+    low = lax.fori_loop(0, 32, try_bit, jnp.full_like(below, extremes.min))
+    high = jnp.where(count(keys, lambda key: key <= low) > above, low, jnp.where(keys > low, keys, extremes.max).min(0))
+    low, high = (lax.bitcast_convert_type(_in_order(key), jnp.float32) for key in (low, high))
+    return low, high
+
+
+def _in_order(bits: Array) -> Array:
+    """From a float's bits to an integer that sorts as the float does, and back."""
+    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
 
 
 def sorting_network(size: int) -> Iterator[tuple[int, int]]:
@@ -76,21 +98,13 @@ def sorting_network(size: int) -> Iterator[tuple[int, int]]:
         run *= 2
 
 
-def _ranks(count: Any, q: float, arrays: Any) -> tuple[Any, Any, Any]:
+def _ranks(count: Array, q: float) -> tuple[Array, Array, Any]:
     """The two ranks around a quantile, and how far it lies from the lower, in steps that float32 holds exactly."""
     if q == 0.5:
         return (count - 1) >> 1, count >> 1, None
-    position = arrays.maximum(count - 1, 0).astype(np.float32) * np.float32(q)
-    below = arrays.floor(position)
-    return (
-        below.astype(np.int32),
-        arrays.ceil(position).astype(np.int32),
-        arrays.round((position - below) * 2**20) / 2**20,
-    )
-
-
-def _between(low: Any, high: Any, share: Any, q: float) -> Any:
-    return (low + high) * np.float32(0.5) if q == 0.5 else low + (high - low) * share
+    position = jnp.maximum(count - 1, 0).astype(np.float32) * np.float32(q)
+    below = jnp.floor(position)
+    return below.astype(np.int32), jnp.ceil(position).astype(np.int32), jnp.round((position - below) * 2**20) / 2**20
 
 
 def _fold(step: Callable[[Any, Any], Any], stack: Any) -> Any:
