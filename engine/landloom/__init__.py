@@ -1,6 +1,8 @@
 """From satellite and climate archives to maps: STAC query → lazy cube → Zarr → model → map."""
 
 import gc
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -37,28 +39,37 @@ _MODULES = {
     "studies": "studies",
 }
 __all__ = sorted([*_HOMES, *_MODULES])
+_first_to_import = threading.Lock()
 
 
 @contextmanager
 def _importing() -> Iterator[None]:
-    """Pause the collector. Importing large libraries makes many objects and almost no garbage."""
-    collecting = gc.isenabled()
-    if collecting:  # otherwise another thread may turn it on just before this one turns it off for good
-        gc.disable()
+    """For importing large libraries, which makes many objects and almost no garbage, and hardly lets go of the GIL."""
+    if not _first_to_import.acquire(blocking=False):
+        yield
+        return
+    collecting, interval = gc.isenabled(), sys.getswitchinterval()
+    gc.disable()
+    sys.setswitchinterval(1e-4)  # or threads that decode would wait 5 ms after each block
     try:
         yield
     finally:
+        sys.setswitchinterval(interval)
+        if not gc.get_freeze_count():  # make the new objects old, without the two passes that would take
+            gc.freeze()
+            gc.unfreeze()
         if collecting:
             gc.enable()
+        _first_to_import.release()
 
 
 def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'landloom' has no attribute {name!r}")
     with _importing():
-        if name in _HOMES:
-            return getattr(import_module(f"landloom.{_HOMES[name]}"), name)
-        if name in _MODULES:
-            return import_module(f"landloom.{_MODULES[name]}")
-    raise AttributeError(f"module 'landloom' has no attribute {name!r}")
+        module = import_module(f"landloom.{_HOMES.get(name) or _MODULES[name]}")
+    globals()[name] = getattr(module, name) if name in _HOMES else module
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

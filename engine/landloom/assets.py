@@ -40,7 +40,7 @@ class Asset:
     overviews: bool = True  # False where they are known to mix fill with data
     access: Access = Access()
     tagged: bool = False  # nothing else states a scale or offset, so the file's own tags apply
-    share_of: Screen | None = None  # read, in place of the codes, the share of each pixel that this hides
+    share_of: Screen | None = None  # read the share that this hides of each pixel or, for `classes`, of the nearest
 
     @property
     def shift(self) -> float:

@@ -178,7 +178,7 @@ def _composite_tile(
                 seen = (
                     Screened(everywhere, everywhere)
                     if screen is None
-                    else apply_screen(planes.pop(), screen, buffer_px).cut(inner)
+                    else apply_screen(planes.pop().screened(screen), buffer_px, merge.shared).cut(inner)
                 )
                 merge.add([plane._replace(values=plane.values[inner]) for plane in planes], seen)
         observations = [observation for merge in merges for observation in merge.observations()]

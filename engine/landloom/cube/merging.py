@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landloom.assets import Screen
-from landloom.kernels.masks import dilate, flagged
+from landloom.kernels import buffers
+from landloom.kernels.masks import dilate
 from landloom.read.pixels import Plane
 
 MOST_HIDDEN = 0.01  # of a coarse pixel's area; bright cloud over more would show in its average
@@ -21,7 +21,7 @@ class Observation(NamedTuple):
 
 
 class Screened(NamedTuple):
-    """Where a quality band has data, and where it is clear."""
+    """Where a scene may stand for its pass, and where it is clear. Clouds count only if others could show through."""
 
     covered: np.ndarray
     clear: np.ndarray
@@ -41,7 +41,7 @@ class Merge:
 
     def needs(self, screened: Screened) -> bool:
         """Whether a scene's other bands can matter."""
-        return bool((self.free & (screened.covered if self.shared else screened.clear)).any())
+        return bool((self.free & screened.covered).any())
 
     def add(self, planes: Sequence[Plane | None], screened: Screened) -> None:
         """Give a scene the free pixels at which it has data, cloudy or not, so that no later scene shows through."""
@@ -63,12 +63,11 @@ class Merge:
         return [observation for observation in taken if observation.clear.any()]
 
 
-def apply_screen(quality: Plane, screen: Screen, buffer_px: float) -> Screened:
-    """The buffer grows clouds, and not a scene's edge."""
-    covered = quality.missing()
-    np.logical_not(covered, out=covered)
-    shares = quality.asset.share_of is not None
-    hidden = quality.values > MOST_HIDDEN if shares else flagged(quality.values, *screen)
+def apply_screen(hidden: Plane, buffer_px: float, shared: bool) -> Screened:
+    """From the share of each pixel that is hidden. The buffer grows clouds, and not a scene's edge."""
+    most = hidden.values.dtype.type(MOST_HIDDEN)
+    clear = np.less_equal(hidden.values, most, out=buffers.empty(hidden.values.shape, bool))
+    covered = ~hidden.missing() if buffer_px or shared else clear
     if buffer_px:
-        hidden = dilate(hidden & covered, buffer_px)
-    return Screened(covered, np.greater(covered, hidden, out=hidden))
+        clear &= ~dilate(covered & ~clear, buffer_px)
+    return Screened(covered if shared else clear, clear)

@@ -1,6 +1,6 @@
 """Reading the clear observations of a window."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,16 +37,12 @@ class Observer:
         for rank in range(max(map(len, passes), default=0)):
             pairs = zip(passes, merges, strict=True)
             due = {scenes[rank]: merge for scenes, merge in pairs if rank < len(scenes) and merge.free.any()}
-            useful = {
-                source: seen for source, seen in self._screen(list(due), window).items() if due[source].needs(seen)
-            }
-            # Only a pass of several scenes needs to know where the clouds are, once it knows what is clear.
-            useful = {s: seen if due[s].shared else seen._replace(covered=seen.clear) for s, seen in useful.items()}
+            useful = {source: seen for source, seen in self._screen(due, window).items() if due[source].needs(seen)}
             for source, planes in self._read_bands(list(useful), window).items():
                 due[source].add(planes, useful.pop(source))
         return [observation for merge in merges for observation in merge.observations()]
 
-    def _screen(self, sources: Sequence[Source], window: Window) -> dict[Source, Screened]:
+    def _screen(self, sources: Mapping[Source, Merge], window: Window) -> dict[Source, Screened]:
         wide = window.padded(int(self.buffer_px))
         open_images([asset for source in sources for asset in _remote_assets(source)])
         qualities = {source: self._quality(source, source.quality) for source in sources if source.quality}
@@ -54,21 +50,21 @@ class Observer:
             zip(qualities, read_planes(list(qualities.values()), self.grid, wide, self.resampling), strict=True)
         )
         everywhere, found = np.ones(window.shape, bool), {}
-        for source in sources:
+        for source, merge in sources.items():
             plane = planes.pop(source, None)
             if source.fault or isinstance(plane, ReadError):
                 self._fail(source, plane if isinstance(plane, ReadError) else InputError(str(source.fault)))
             elif source.quality is None:
                 found[source] = Screened(everywhere, everywhere)
             elif plane is not None:
-                found[source] = apply_screen(plane, source.screen, self.buffer_px).cut(window.within(wide))
+                found[source] = apply_screen(plane, self.buffer_px, merge.shared).cut(window.within(wide))
         return found
 
     def _quality(self, source: Source, quality: Asset) -> Asset:
         """Where a pixel is made from many, all of those must be clear, and not only the one at its centre."""
         shrinking = any(shrinkage(grid, self.grid) > SHRINKING for grid in source.grids if grid)
         blended = shrinking or self.resampling not in ("nearest", "bilinear")
-        return replace(quality, share_of=source.screen) if blended else quality
+        return replace(quality, share_of=source.screen, classes=not blended)
 
     def _read_bands(self, sources: Sequence[Source], window: Window) -> dict[Source, list[Plane | None]]:
         settled, read = {}, {}

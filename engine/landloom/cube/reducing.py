@@ -87,7 +87,7 @@ def _kernel() -> Callable[..., None]:
 
 @cache
 def preload_kernel() -> None:
-    """Import jax while the first tiles wait for the network."""
+    """Import jax while the first tiles are fetched and decoded."""
     threading.Thread(target=_kernel).start()
 
 

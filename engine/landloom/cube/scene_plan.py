@@ -17,7 +17,6 @@ from landloom.cube.observations import Observer
 from landloom.cube.reducing import Reducer, affordable_parts, preload_kernel
 from landloom.grid import Window
 from landloom.plan import Cost, Pixels, Plan, Task, digest
-from landloom.read.locations import is_local
 
 _COMPRESSION = 0.75  # what deflate leaves of 16-bit imagery
 
@@ -107,8 +106,7 @@ def composite_tile(
         groups = reducer.spread(lambda some: observer.observe(passes[some], part, inside), len(passes))
         return [observation for group in groups for observation in group]
 
-    if any(not is_local(asset.href) for scenes in passes[:1] for asset in scenes[0].assets if asset):
-        preload_kernel()
+    preload_kernel()
     return reducer.reduce(observe, window, affordable_parts(window, held_bytes))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from odc.geo.geobox import GeoBox
 
 from landloom import limits
-from landloom.assets import Asset
+from landloom.assets import Asset, Screen
 from landloom.errors import ReadError
 from landloom.grid import Window
 from landloom.kernels.masks import flagged
@@ -34,7 +34,8 @@ class Plane(NamedTuple):
 
     def floats(self) -> np.ndarray:
         """The stored values as a new float32 array, with NaN where they are missing."""
-        values = self.values.astype(np.float32)
+        with np.errstate(over="ignore"):
+            values = self.values.astype(np.float32)
         np.copyto(values, np.nan, where=self.missing())
         return values
 
@@ -44,6 +45,12 @@ class Plane(NamedTuple):
             values += np.float32(self.asset.shift)
             values *= np.float32(self.asset.scale)
         return values
+
+    def screened(self, screen: Screen) -> "Plane":
+        """A quality band as 1 where it hides a pixel, and 0 where it is clear."""
+        shares = flagged(self.values, *screen).view(np.uint8)
+        shares |= -self.missing().view(np.uint8)
+        return Plane(shares, replace(self.asset, nodata=255, valid=None))
 
 
 class _Part(NamedTuple):
@@ -107,10 +114,10 @@ def _choose(asset: Asset, image: Image | ReadError, grid: GeoBox, method: str) -
         raise image
     if not 1 <= asset.band <= image.count:
         raise failure(asset.href, f"it has {image.count} bands, and its item names band {asset.band}")
-    if asset.share_of is not None:
-        method = "average"
-    elif asset.classes:
+    if asset.classes:
         method = {"bilinear": "nearest", "average": "mode"}.get(method, method)
+    elif asset.share_of is not None:
+        method = "average"
     elif shrinkage(image.grid, grid) > SHRINKING and method in ("nearest", "bilinear", "average"):
         method = "average" if method == "nearest" else method
         # Overviews that were built without knowing the fill value have it mixed into their averages.
@@ -156,18 +163,20 @@ def _batches(parts: Sequence[_Part]) -> Iterator[list[_Part]]:
 
 
 def _place(asset: Asset, part: _Part, pixels: np.ndarray, grid: GeoBox) -> Plane:
-    """Source pixels on the grid. They stay in their stored type where one fill value is enough."""
+    """Source pixels on the grid. They stay in their stored type where they are only picked."""
     image, picks = part.region.image, part.picks
     fills = [fill for fill in dict.fromkeys([asset.nodata, image.nodata]) if _holds(pixels.dtype, fill)]
-    plain = asset.share_of is None and pixels.itemsize <= 4
-    if picks is not None and plain and (len(fills) == 1 or not (fills or picks.outside)):
-        fill = fills[0] if fills else None
-        return Plane(picks.take(pixels, fill), asset if asset.nodata == fill else replace(asset, nodata=fill))
-    missing = asset.missing(pixels) | replace(asset, nodata=image.nodata, valid=None).missing(pixels)
-    with np.errstate(over="ignore"):
-        values = (pixels if asset.share_of is None else flagged(pixels, *asset.share_of)).astype(np.float32)
-    np.copyto(values, np.nan, where=missing)
-    moved = resample(values, image.grid, part.region.window, grid, part.window, part.method)
+    if len(fills) > 1:
+        with np.errstate(over="ignore"):
+            kept, other = map(pixels.dtype.type, fills)
+        pixels = np.where(pixels == other, kept, pixels)
+    fill = fills[0] if fills else None
+    plane = Plane(pixels, asset if asset.nodata == fill else replace(asset, nodata=fill))
+    if asset.share_of is not None:  # on the band's own pixels, which are often fewer
+        plane = plane.screened(asset.share_of)
+    if picks is not None and plane.values.itemsize <= 4 and (plane.asset.nodata is not None or not picks.outside):
+        return plane._replace(values=picks.take(plane.values, plane.asset.nodata))
+    moved = resample(plane.floats(), image.grid, part.region.window, grid, part.window, part.method)
     return Plane(moved, replace(asset, nodata=None, valid=None))
 
 
