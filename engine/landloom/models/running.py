@@ -82,7 +82,7 @@ class Runner:
         if not self._weights:
             self._weights = jax.device_put(self.model.weights)
         vectors = len(self.model.weights["uncertainty.rows"]) if "applicable" in self.layers else 0
-        strip = int(np.clip(2 ** int(np.log2(max(1, STRIP_NUMBERS / max(self.model.width, vectors)))), 64, 2048))
+        strip = int(np.clip(2 ** int(np.log2(max(1, STRIP_NUMBERS / max(self.model.width, vectors)))), 128, 2048))
         strips = int(np.clip(BLOCK_NUMBERS // (features * strip), 1, 32))
         function = _compile(to_json(self.model.description), tuple(self.layers))
         block = buffers.empty((strips, features, strip), np.float32)

@@ -14,6 +14,7 @@ from landloom.kernels import buffers
 
 STEP = 32  # pixels between the points that are projected exactly
 TOLERANCE_PX = 0.002  # for those between them; GDAL's default is 0.125
+_FAR_PX = 1e9
 
 
 @lru_cache(maxsize=4096)
@@ -43,22 +44,29 @@ def project(source: GeoBox, grid: GeoBox, rows: Any, cols: Any) -> np.ndarray:
 
 
 def centres_on(source: GeoBox, grid: GeoBox, window: Window) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns on `source` of a window's pixel centres, as arrays that broadcast to its shape."""
+    """The rows and columns on `source` of a window's pixel centres, as arrays that broadcast to its shape.
+
+    They all fit a 32-bit integer: those that cannot be projected lie far outside.
+    """
+
+    def placed(rows: Any, cols: Any) -> np.ndarray:
+        return np.nan_to_num(project(source, grid, rows, cols), nan=-_FAR_PX).clip(-_FAR_PX, _FAR_PX)
+
     rows, cols = (np.arange(span.start, span.stop) + 0.5 for span in window.slices)
     if parallel(source, grid):
-        return project(source, grid, rows, 0.5)[0][:, None], project(source, grid, 0.5, cols)[1][None]
+        return placed(rows, 0.5)[0][:, None], placed(0.5, cols)[1][None]
     # The lattice belongs to the whole grid, so that a pixel gets the same answer in any window.
     top, left = window.row // STEP, window.col // STEP
     height, width = -(-window.slices[0].stop // STEP) - top, -(-window.slices[1].stop // STEP) - left
     covered = Window(top * STEP, left * STEP, height * STEP, width * STEP)
     down, across = (np.arange(span.start, span.stop + 1, STEP / 2) + 0.5 for span in covered.slices)
-    exact = project(source, grid, down[:, None], across)
+    exact = placed(down[:, None], across)
     positions = _interpolate(exact[:, ::2, ::2])
     errors = np.abs(positions[:, :: STEP // 2, :: STEP // 2] - exact[:, :-1, :-1]).reshape(2, height, 2, width, 2)
-    curved = ~(errors.max(axis=(0, 2, 4)) <= TOLERANCE_PX)
+    curved = (errors.max(axis=(0, 2, 4)) > TOLERANCE_PX) | (exact[0, :-1:2, :-1:2] == -_FAR_PX)
     if curved.any():  # near a pole, a seam or the edge of the world
         row, col = np.nonzero(curved.repeat(STEP, 0).repeat(STEP, 1))
-        positions[:, row, col] = project(source, grid, row + covered.row + 0.5, col + covered.col + 0.5)
+        positions[:, row, col] = placed(row + covered.row + 0.5, col + covered.col + 0.5)
     return positions[0][window.within(covered)], positions[1][window.within(covered)]
 
 
@@ -72,8 +80,8 @@ def footprint(source: GeoBox, grid: GeoBox, window: Window, margin: int, points:
     order = 1 if np.isnan(positions).any() else 2  # how far the outline may bulge between the points
     steps = [np.abs(np.diff(positions, order, axis)).reshape(2, -1) for axis in (1, 2)]
     bulge = np.nan_to_num(np.concatenate(steps, 1)).max(1, initial=0)
-    low = np.floor(np.nanmin(positions, (1, 2)) - bulge + 1e-6).clip(-1e9, 1e9).astype(int) - margin
-    high = np.ceil(np.nanmax(positions, (1, 2)) + bulge - 1e-6).clip(-1e9, 1e9).astype(int) + margin
+    low = np.floor(np.nanmin(positions, (1, 2)) - bulge + 1e-6).clip(-_FAR_PX, _FAR_PX).astype(int) - margin
+    high = np.ceil(np.nanmax(positions, (1, 2)) + bulge - 1e-6).clip(-_FAR_PX, _FAR_PX).astype(int) + margin
     return Window(*low.tolist(), *np.maximum(high - low, 1).tolist()).overlap(Window.whole(source))
 
 

@@ -116,8 +116,7 @@ def nearest(source: GeoBox, grid: GeoBox, window: Window) -> Picks | None:
 def _indices(positions: np.ndarray, size: int) -> tuple[np.ndarray, int, int, np.ndarray | None]:
     """Pixels along one axis, counted from the first that is used; that one, the last, and where there is none."""
     indices = buffers.empty(positions.shape, np.int32)
-    positions += 1 + _TIE_PX  # so that all of the source is positive, where a cast rounds down
-    np.copyto(indices, np.fmin(np.fmax(positions, 0, out=positions), size + 1, out=positions), "unsafe")
+    np.add(positions, 1 + _TIE_PX, out=indices, casting="unsafe")  # the source is then positive, where casts round down
     low, high, outside = int(indices.min()), int(indices.max()), None
     if low < 1 or high > size:
         outside = (indices < 1) | (indices > size)
@@ -180,7 +179,7 @@ def _neighbours(source: GeoBox, held: Window, grid: GeoBox, window: Window) -> t
     """Into `held` padded by two: the first of each pixel's four neighbours, its nearest, and the four weights."""
     first, own, shares = [], [], []
     for position, start, size in zip(centres_on(source, grid, window), held[:2], held.shape, strict=True):
-        position = np.nan_to_num(position, nan=-9.0).clip(start - 1, start + size + 1)
+        position = position.clip(start - 1, start + size + 1)
         before = np.floor(position - 0.5)
         first.append(before.astype(np.intp) - start + 2)
         own.append(np.floor(position + _TIE_PX).astype(np.intp) - start + 2)
