@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -190,6 +191,16 @@ def test_a_workers_memory_levels_off_within_its_share_over_500_files(client, tmp
         os.link(first, href)
     sizes = result_of(partial(jobs.memory_while_reading, hrefs))
     assert sizes[-1] - sizes[0] < GIB / 10 + 48 * limits.MEGABYTE  # of the 1000 MB that were decoded
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="dask only tunes glibc's allocator")
+def test_a_worker_reuses_freed_memory_during_a_job_and_gives_it_back_after():
+    settings = {"distributed.nanny.pre-spawn-environ": {"MALLOC_TRIM_THRESHOLD_": 65536}}  # dask's default
+    with dask.config.set(settings), ll.cluster("local", workers=1, memory="1GiB") as client:
+        usual = client.submit(jobs.page_faults_of_temporaries).result()
+        assert result_of(jobs.page_faults_of_temporaries) < usual / 10
+        result_of(jobs.use_a_buffer)
+        assert client.submit(jobs.spare_buffers).result() == 0
 
 
 def test_workers_that_cannot_see_the_store_are_refused(client):

@@ -1,6 +1,7 @@
 """Small jobs and a small plan that worker processes can import."""
 
 import os
+import resource
 import signal
 import time
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from odc.geo.geobox import GeoBox
 
 from landloom import limits
 from landloom.grid import Window
+from landloom.kernels import buffers
 from landloom.plan import Coordinate, Cost, Plan, Variable, digest
 
 
@@ -139,3 +141,19 @@ def _ramp_tile(step, window, log, seconds):
             print(os.getpid(), step, window.row, window.col, file=lines)
     time.sleep(seconds)
     return {"ramp": _ramp(step, *np.mgrid[window.slices])}
+
+
+def page_faults_of_temporaries():
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    for _ in range(100):
+        [np.ones(2**20, np.uint8) for _ in range(8)]
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+
+def use_a_buffer():
+    buffers.empty((2**20,), np.uint8)
+    assert spare_buffers()
+
+
+def spare_buffers():
+    return len(buffers._spare)

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 import landloom
 from landloom import limits
+from landloom.clusters.memory import reusing_memory
 from landloom.errors import LandloomError
 
 PATIENCE_SECONDS = 20  # before saying that the job waits for a worker
@@ -114,6 +115,7 @@ class Setup(WorkerPlugin):
         _UNDO.callback(_forget_file_systems)
         _forget_file_systems()
         _UNDO.enter_context(threadpool_limits(1))
+        _UNDO.enter_context(reusing_memory(worker.memory_manager.memory_limit))
         gdal_cache = limits.gdal_cache_memory(worker.memory_manager.memory_limit)
         _UNDO.enter_context(_defaults(os.environ, dict.fromkeys(ONE_THREAD, "1") | {"GDAL_CACHEMAX": str(gdal_cache)}))
         _UNDO.enter_context(_defaults(fsspec.config.conf, self.protocols))

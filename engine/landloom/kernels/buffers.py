@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 ALIGNMENT = 64  # jax on a CPU uses a NumPy array in place if it starts at a multiple of this, and copies it if not
-MOST_SPARE = 512 * 2**20
 
 _LEAST_KEPT = 2**17
+_most_spare = 512 * 2**20
 _spare: list[np.ndarray] = []  # the oldest first
 _lock = threading.RLock()  # the collector may return a buffer while this thread is taking one
 
@@ -33,6 +33,13 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return array.reshape(shape)
 
 
+def keep_at_most(size: int) -> int:
+    """Set how many spare bytes may be kept, and return the limit that held before."""
+    global _most_spare
+    before, _most_spare = _most_spare, size
+    return before
+
+
 def release() -> None:
     with _lock:
         _spare.clear()
@@ -49,5 +56,5 @@ def _take(size: int) -> np.ndarray | None:
 def _give(memory: np.ndarray) -> None:
     with _lock:
         _spare.append(memory)
-        while sum(map(len, _spare)) > MOST_SPARE:
+        while sum(map(len, _spare)) > _most_spare:
             _spare.pop(0)
