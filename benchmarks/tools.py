@@ -74,10 +74,9 @@ def stored(cube, out):
 
 def ours_features(store, **settings):
     def side(work, out):
-        from landloom.cube.featuring import plan_features
-        from landloom.store.writing import write
+        import landloom as ll
 
-        write(plan_features(work / store, **settings), out)
+        ll.write(ll.features(work / store, **settings), out)
 
     return side
 
@@ -163,9 +162,11 @@ def peer_neighbourhood(work, out):
 
 
 def ours_cells(work, out):
-    from landloom.cube.opening import plan_raster
+    import odc.geo.xr  # noqa: F401
 
-    ours_features("layers.zarr", like=plan_raster(work / "layers.zarr").grid.zoom_out(8))(work, out)
+    import landloom as ll
+
+    ours_features("layers.zarr", like=ll.open(work / "layers.zarr").odc.geobox.zoom_out(8))(work, out)
 
 
 def peer_cells(work, out):

@@ -28,14 +28,15 @@ from support.archives import write_tif
 from support.services import free_ports, wait_for
 
 GIB = 2**30
+LOCAL = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+LOCAL |= {"threads_per_worker": 1, "memory_limit": GIB}
 
 
 @pytest.fixture(scope="module")
 def pool():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 1, "distributed.nanny.pre-spawn-environ": {}}),
-        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=GIB, **options) as cluster,
+        LocalCluster(n_workers=2, **LOCAL) as cluster,
     ):
         yield cluster
 
@@ -196,7 +197,7 @@ def test_a_workers_memory_levels_off_within_its_share_over_500_files(client, tmp
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="dask only tunes glibc's allocator")
 def test_a_worker_reuses_freed_memory_during_a_job_and_gives_it_back_after():
     settings = {"distributed.nanny.pre-spawn-environ": {"MALLOC_TRIM_THRESHOLD_": 65536}}  # dask's default
-    with dask.config.set(settings), ll.cluster("local", workers=1, memory="1GiB") as client:
+    with dask.config.set(settings), LocalCluster(n_workers=1, **LOCAL) as cluster, Client(cluster) as client:
         usual = client.submit(jobs.page_faults_of_temporaries).result()
         assert result_of(jobs.page_faults_of_temporaries) < usual / 10
         result_of(jobs.use_a_buffer)
