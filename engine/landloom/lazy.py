@@ -11,6 +11,7 @@ import numpy as np
 from landloom import _importing
 from landloom.grid import tile_window
 from landloom.plan import Pixels, Plan
+from landloom.spreading import counted
 
 with _importing():
     import dask
@@ -87,7 +88,8 @@ def _layer(plan: Plan, tiles: da.Array, name: str, key: str) -> da.Array:
 def _run(plan: Plan, name: str | None, block_id: tuple[int, int, int]) -> Pixels:
     step, row, col = block_id
     names = plan.names_at(step) if name is None else [name]
-    return plan.task(step, tile_window(plan.grid, plan.tile, row, col), names)()
+    with counted():
+        return plan.task(step, tile_window(plan.grid, plan.tile, row, col), names)()
 
 
 def _pick(result: Any, name: str, stepped: bool) -> np.ndarray:

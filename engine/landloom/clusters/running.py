@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
 from landloom import limits
+from landloom.spreading import counted
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -70,7 +71,7 @@ def _on_threads(
         while True:
             # A job waits behind each running one, so that no thread idles while the caller handles a result.
             for key, job in islice(waiting, 2 * threads - len(keys)):
-                future = pool.submit(job)
+                future = pool.submit(counted()(job))
                 keys[future] = key
                 future.add_done_callback(finished.put)
             if not keys:

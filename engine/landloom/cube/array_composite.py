@@ -105,7 +105,7 @@ def plan_array_composite(
         members=[[step for number in members for step in passes[number]] for members in periods.members],
         sizes=[[len(passes[number]) for number in members] for members in periods.members],
         spans=periods.spans,
-        reducer=make_reducer(recipe, variables, list(map(len, periods.members)), source.grid, source.tile),
+        reducer=make_reducer(recipe, variables, list(map(len, periods.members)), source.grid),
         layers=layers,
         screen=screen,
         buffer_px=buffer_px,

@@ -174,7 +174,7 @@ def plan_composite(
         remote=any(not is_local(asset.href) for source in sources for asset in source.assets if asset),
         periods=[Step.of([by_pass[number] for number in members], grid) for members in periods.members],
         observer=observer,
-        reducer=make_reducer(recipe, variables, list(map(len, periods.members)), grid, tile),
+        reducer=make_reducer(recipe, variables, list(map(len, periods.members)), grid),
         clip=clip,
         itemsize=2 if observer.resampling == "nearest" and resolution is None and all(recipe.floored) else 4,
     )

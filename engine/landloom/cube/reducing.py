@@ -1,26 +1,21 @@
 """Running the kernel over a window's observations, within a task's memory."""
 
-import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import TypeVar
 
 import numpy as np
 from odc.geo.geobox import GeoBox
 
 from landloom import _importing, limits
 from landloom.cube.merging import Observation
-from landloom.grid import Window, tile_counts
+from landloom.grid import Window
 from landloom.kernels import buffers
-from landloom.kernels.recipes import NETWORK_DEPTHS, Recipe, padded_depth
+from landloom.kernels.recipes import CALL_PX, NETWORK_DEPTHS, Recipe, padded_depth
 from landloom.plan import Pixels
 from landloom.read.pixels import Plane
-
-T = TypeVar("T")
+from landloom.spreading import spread
 
 SMALL_JOB = 2**27  # output values, below which compiling a second depth costs more than padding to the first
 _LARGEST = float(np.finfo(np.float32).max)
@@ -31,7 +26,6 @@ class Reducer:
     recipe: Recipe
     names: tuple[str, ...]  # of its outputs
     usual_depth: int  # every stack is padded to at least this
-    tasks: int  # in the job; where they are too few to use every thread, each takes several
 
     def held_bytes(self, depth: int, itemsize: int) -> int:
         """Bytes for each pixel of the observations that are held at once."""
@@ -44,17 +38,8 @@ class Reducer:
         results["count"] = buffers.empty(window.shape, np.uint16)
         for part in parts:
             planes = [result[part.within(window)] for result in results.values()]
-            self.spread(partial(self._reduce_rows, observe(part), planes), part.height)
+            spread(partial(self._reduce_rows, observe(part), planes), part.height, -(-CALL_PX // part.width))
         return results
-
-    def spread(self, work: Callable[[slice], T], count: int) -> list[T]:
-        """The results of `work` on consecutive slices of `count` things, one for each thread that this task may use."""
-        size = -(-count // max(1, limits.threads() // self.tasks))
-        if size >= count:
-            return [work(slice(None))]
-        with ThreadPoolExecutor(-(-count // size)) as pool:
-            running = [pool.submit(copy_context().run, work, slice(n, n + size)) for n in range(0, count, size)]
-            return [future.result() for future in running]
 
     def _reduce_rows(self, observations: Sequence[Observation], results: list[np.ndarray], rows: slice) -> None:
         results = [result[rows] for result in results]
@@ -70,10 +55,10 @@ class Reducer:
         _kernel()(self.recipe, stored, clear, calibration.astype(np.float32).transpose(0, 2, 1), depth, results)
 
 
-def make_reducer(recipe: Recipe, names: Iterable[str], depths: Sequence[int], grid: GeoBox, tile: int) -> Reducer:
+def make_reducer(recipe: Recipe, names: Iterable[str], depths: Sequence[int], grid: GeoBox) -> Reducer:
     """The reducer of a job whose periods have so many passes each."""
     small = len(depths) * grid.height * grid.width * len(recipe.outputs) <= SMALL_JOB
-    return Reducer(recipe, tuple(names), max(depths) if small else 1, len(depths) * math.prod(tile_counts(grid, tile)))
+    return Reducer(recipe, tuple(names), max(depths) if small else 1)
 
 
 @cache

@@ -17,6 +17,7 @@ from landloom.cube.observations import Observer
 from landloom.cube.reducing import Reducer, affordable_parts, preload_kernel
 from landloom.grid import Window
 from landloom.plan import Cost, Pixels, Plan, Task, digest
+from landloom.spreading import spread
 
 _COMPRESSION = 0.75  # what deflate leaves of 16-bit imagery
 
@@ -103,7 +104,7 @@ def composite_tile(
 ) -> Pixels:
     def observe(part: Window) -> list[Observation]:
         inside = _inside(clip, part)
-        groups = reducer.spread(lambda some: observer.observe(passes[some], part, inside), len(passes))
+        groups = spread(lambda some: observer.observe(passes[some], part, inside), len(passes))
         return [observation for group in groups for observation in group]
 
     preload_kernel()

@@ -13,11 +13,10 @@ from jax import Array, lax
 
 from landloom.kernels import buffers, reductions
 from landloom.kernels.formulas import Formula, bands_in, evaluate
-from landloom.kernels.recipes import REFLECTANCE_FLOOR, Recipe, Reduction, is_deep
+from landloom.kernels.recipes import CALL_PX, REFLECTANCE_FLOOR, Recipe, Reduction, is_deep
 from landloom.kernels.runtime import jit
 
-CALL_PX = 65536  # pixels in one call, so that neither its shape nor its compilation depends on the tile's
-STRIP_PX = 2048  # and in one pass of its inner loop, so that a stack stays in the CPU's cache
+STRIP_PX = 2048  # pixels in one pass of the kernel's inner loop, so that a stack stays in the CPU's cache
 DEEP_STRIP_PX = 128
 
 _called: set[tuple] = set()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from landloom.kernels.formulas import Formula
 
 REFLECTANCE_FLOOR = 1e-4  # as in ESA's older products, so that ratios stay in range and agree between providers
+CALL_PX = 65536  # pixels in one call of the kernel, so that its compilation does not depend on the tile's shape
 NETWORK_DEPTHS = (1, 4, 8, 12, 16, 24, 32, 48)  # stacks are padded to one of these; deeper ones to a multiple of 32
 
 

@@ -1,7 +1,7 @@
 """Runs a model over any number of pixels. Tables and rasters both come through here, so their numbers are the same."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,9 +13,11 @@ from landloom.models.base import Arrays, Model
 from landloom.models.kinds import rebuild, to_json
 from landloom.models.schema import Layer
 from landloom.models.uncertainty import extra_layers, interval_weights, uncertain
+from landloom.spreading import spread
 
 STRIP_NUMBERS = 2**17  # a strip's widest intermediate result stays in a core's own cache
 BLOCK_NUMBERS = 2**20  # inputs to one call, which must outweigh the cost of calling
+LEAST_SPREAD = 2**15  # pixels that are worth another thread
 PACKED_BELOW = 0.9  # with a smaller share of complete pixels, it pays to pick them out
 
 
@@ -57,20 +59,20 @@ class Runner:
             )
             for name, layer in self.layers.items()
         }
-        for where, block in self._blocks(planes, chosen) if count else ():
-            for name, values in block.items():
-                results[name][..., where] = values
+        if count:
+            spread(partial(self._fill, results, planes, chosen), count if packed else size, LEAST_SPREAD)
         if count < size:
             for name, layer in self.layers.items():
                 np.copyto(results[name], -1 if layer.classes else np.nan, where=~complete)
         return results, size - count
 
-    def _blocks(self, planes: Sequence[np.ndarray], chosen: np.ndarray | None) -> Iterator[tuple[Any, Arrays]]:
-        size = len(planes[0] if chosen is None else chosen)
+    def _fill(self, results: Arrays, planes: Sequence[np.ndarray], chosen: np.ndarray | None, part: slice) -> None:
         length, run = self._compiled(len(planes)) if self.model.jitted else (2**16, self._direct)
-        for start in range(0, size, length):
-            where = slice(start, start + length) if chosen is None else chosen[start : start + length]
-            yield where, run([plane[where] for plane in planes])
+        for start in range(part.start, part.stop, length):
+            block = slice(start, min(start + length, part.stop))
+            where = block if chosen is None else chosen[block]
+            for name, values in run([plane[where] for plane in planes]).items():
+                results[name][..., where] = values
 
     def _direct(self, planes: list[np.ndarray]) -> Arrays:
         return _layers(self.model, self.model.weights, np.stack(planes, dtype=np.float32), tuple(self.layers))

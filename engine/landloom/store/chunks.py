@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import imagecodecs
@@ -13,7 +14,11 @@ from landloom.grid import Window
 from landloom.kernels import buffers
 from landloom.plan import Pixels, Variable
 from landloom.read.locations import is_local
+from landloom.spreading import spread
 from landloom.store.folder import RECORD, Folder
+
+Pieces = dict[str, dict[tuple[int, int], bytes]]
+"""The encoded chunks of each stored object, by their places in it."""
 
 # On float32 imagery this is several times faster than Zarr's default zstd, and smaller too.
 _BLOSC: dict[str, Any] = {"cname": "lz4", "clevel": 5, "shuffle": "bitshuffle", "blocksize": 0}
@@ -60,22 +65,27 @@ class ChunkWriter:
     def write(self, step: int, names: Iterable[str], tiles: Iterable[tuple[Window, Pixels]]) -> int:
         """Store these tiles at the store's `step`, and return the bytes written."""
         self._check_visible()
-        pieces: dict[str, dict[tuple[int, int], bytes]] = defaultdict(dict)
-        side, written = self.per_shard or 1, 0
-        at_once = side == 1 and is_local(self.folder.url)  # while it is in the CPU's cache; uploads go together
+        pieces: Pieces = defaultdict(dict)
+        written = 0
         for window, pixels in tiles:
-            row, col = window.row // self.chunk[0], window.col // self.chunk[1]
-            for name in names:
-                lead = [step] if self.step_dim in self.variables[name].dims else []
-                for index in np.ndindex(pixels[name].shape[:-2]):
-                    piece = pieces[key := "/".join(map(str, [name, "c", *lead, *index, row // side, col // side]))]
-                    if content := self._encode(self.variables[name], pixels[name][index]):
-                        piece[row % side, col % side] = content
-                    if piece and at_once:
-                        written += self._store({key: pieces.pop(key)})
+            planes = [(name, i, pixels[name][i]) for name in names for i in np.ndindex(pixels[name].shape[:-2])]
+            written += sum(spread(partial(self._add, pieces, step, window, planes), len(planes)))
         return written + self._store(pieces)
 
-    def _store(self, pieces: Mapping[str, dict[tuple[int, int], bytes]]) -> int:
+    def _add(self, pieces: Pieces, step: int, window: Window, planes: list[tuple[str, Any, Any]], part: slice) -> int:
+        """Encode some of a tile's planes. On a disk each is stored while it is in the cache; uploads go together."""
+        side, written = self.per_shard or 1, 0
+        row, col = window.row // self.chunk[0], window.col // self.chunk[1]
+        for name, index, plane in planes[part]:
+            lead = [step] if self.step_dim in self.variables[name].dims else []
+            piece = pieces[key := "/".join(map(str, [name, "c", *lead, *index, row // side, col // side]))]
+            if content := self._encode(self.variables[name], plane):
+                piece[row % side, col % side] = content
+            if piece and side == 1 and is_local(self.folder.url):
+                written += self._store({key: pieces.pop(key)})
+        return written
+
+    def _store(self, pieces: Pieces) -> int:
         objects = {key: self._join(piece) for key, piece in pieces.items() if piece}
         self.folder.put(objects)
         if not self.fresh:
