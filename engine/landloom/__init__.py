@@ -3,7 +3,7 @@
 import gc
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
@@ -63,13 +63,19 @@ def _importing() -> Iterator[None]:
         _first_to_import.release()
 
 
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'landloom' has no attribute {name!r}")
+def _first_use(package: str, homes: Mapping[str, str], name: str) -> Any:
+    """Give a package one of its names, from the module of landloom that `homes` says defines it, or is it."""
+    if name not in homes:
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
     with _importing():
-        module = import_module(f"landloom.{_HOMES.get(name) or _MODULES[name]}")
-    globals()[name] = getattr(module, name) if name in _HOMES else module
-    return globals()[name]
+        module = import_module(f"landloom.{homes[name]}")
+    found = module if package == __name__ and name in _MODULES else getattr(module, name)
+    setattr(sys.modules[package], name, found)
+    return found
+
+
+def __getattr__(name: str) -> Any:
+    return _first_use(__name__, _HOMES | _MODULES, name)
 
 
 def __dir__() -> list[str]:

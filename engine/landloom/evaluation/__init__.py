@@ -1,7 +1,8 @@
 """How good a model or a map is: scores with intervals, baselines, importance and area estimates."""
 
-from importlib import import_module
 from typing import Any
+
+from landloom import _first_use
 
 _HOMES = {
     "Evaluation": "evaluation.scoring",
@@ -20,9 +21,7 @@ __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'landloom.evaluation' has no attribute {name!r}")
-    return getattr(import_module(f"landloom.{_HOMES[name]}"), name)
+    return _first_use(__name__, _HOMES, name)
 
 
 def __dir__() -> list[str]:

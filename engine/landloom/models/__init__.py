@@ -1,7 +1,8 @@
 """Models that learn from a table and then map rasters. They all follow `Model`."""
 
-from importlib import import_module
 from typing import Any
+
+from landloom import _first_use
 
 # Each name is imported on first use, so that mapping with one model never loads another's library.
 HOMES = {
@@ -33,9 +34,7 @@ __all__ = sorted(HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in HOMES:
-        raise AttributeError(f"module 'landloom.models' has no attribute {name!r}")
-    return getattr(import_module(f"landloom.models.{HOMES[name]}"), name)
+    return _first_use(__name__, {known: f"models.{home}" for known, home in HOMES.items()}, name)
 
 
 def __dir__() -> list[str]:

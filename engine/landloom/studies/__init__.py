@@ -5,9 +5,10 @@ the options that they share.
 """
 
 import sys
-from importlib import import_module
 from types import ModuleType
 from typing import Any
+
+from landloom import _first_use
 
 NAMES = ("vegetation", "climate", "ndvi", "salinity", "water")
 __all__ = sorted(NAMES)
@@ -17,9 +18,7 @@ class _Package(ModuleType):
     """A study is a function, and its code is in a package of the same name, which must not take its place."""
 
     def __getattr__(self, name: str) -> Any:
-        if name not in NAMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{name}.recipe"), name)
+        return _first_use(__name__, {study: f"studies.{study}.recipe" for study in NAMES}, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not (name in NAMES and isinstance(value, ModuleType)):
