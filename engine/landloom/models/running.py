@@ -15,8 +15,6 @@ from landloom.models.schema import Layer
 from landloom.models.uncertainty import extra_layers, interval_weights, uncertain
 from landloom.spreading import spread
 
-STRIP_NUMBERS = 2**17  # a strip's widest intermediate result stays in a core's own cache
-BLOCK_NUMBERS = 2**20  # inputs to one call, which must outweigh the cost of calling
 LEAST_SPREAD = 2**15  # pixels that are worth another thread
 PACKED_BELOW = 0.9  # with a smaller share of complete pixels, it pays to pick them out
 
@@ -78,26 +76,15 @@ class Runner:
         return _layers(self.model, self.model.weights, np.stack(planes, dtype=np.float32), tuple(self.layers))
 
     def _compiled(self, features: int) -> tuple[int, Callable[[list[np.ndarray]], Arrays]]:
-        """Every call has the same shape, so there is one compilation, and a pixel's result is the same anywhere."""
         from landloom.kernels.runtime import jax
+        from landloom.kernels.strips import Block
 
         if not self._weights:
             self._weights = jax.device_put(self.model.weights)
         vectors = len(self.model.weights["uncertainty.rows"]) if "applicable" in self.layers else 0
-        strip = int(np.clip(2 ** int(np.log2(max(1, STRIP_NUMBERS / max(self.model.width, vectors)))), 128, 2048))
-        strips = int(np.clip(BLOCK_NUMBERS // (features * strip), 1, 32))
-        function = _compile(to_json(self.model.description), tuple(self.layers))
-        block = buffers.empty((strips, features, strip), np.float32)
-
-        def run(planes: list[np.ndarray]) -> Arrays:
-            size = len(planes[0])
-            used = -(-size // strip)
-            for index, plane in enumerate(planes):
-                block[:used, index] = (_padded(plane, used * strip) if size % strip else plane).reshape(used, strip)
-            results = function(self._weights, block, used)
-            return {name: np.asarray(values)[..., :size] for name, values in results.items()}
-
-        return strips * strip, run
+        compiled = _compile(to_json(self.model.description), tuple(self.layers))
+        block = Block(compiled, self._weights, features, max(self.model.width, vectors))
+        return block.length, block
 
 
 def predict_rows(model: Model, table: Any, layers: Any, interval: float | None = None) -> Arrays:
@@ -139,12 +126,6 @@ def _complete(planes: Sequence[np.ndarray]) -> np.ndarray:
     return complete
 
 
-def _padded(plane: np.ndarray, size: int) -> np.ndarray:
-    padded = np.zeros(size, np.float32)
-    padded[: len(plane)] = plane
-    return padded
-
-
 def _layers(model: Model, weights: Arrays, pixels: Any, names: tuple[str, ...]) -> Arrays:
     found = model.apply(weights, pixels)
     found |= uncertain(weights, pixels, found, names)
@@ -152,22 +133,9 @@ def _layers(model: Model, weights: Arrays, pixels: Any, names: tuple[str, ...]) 
 
 
 @lru_cache(maxsize=128)
-def _compile(description: str, names: tuple[str, ...]) -> Callable[[Arrays, np.ndarray, int], Arrays]:
-    """From the first few of `[strip, feature, pixel]` to layers. Holding no weights, it serves every fold."""
-    from landloom.kernels.runtime import jax, jit
+def _compile(description: str, names: tuple[str, ...]) -> Any:
+    """Holding no weights, one compilation serves every fold."""
+    from landloom.kernels.strips import over_strips
 
     model = rebuild(json.loads(description))
-    of_strip = jax.jit(lambda weights, pixels: _layers(model, weights, pixels, names))
-
-    def of_block(weights: Arrays, block: Any, used: Any) -> Arrays:
-        strips, _, strip = block.shape
-
-        def add_strip(index: Any, results: Arrays) -> Arrays:
-            place = partial(jax.lax.dynamic_update_slice_in_dim, start_index=index * strip, axis=-1)
-            return jax.tree.map(place, results, of_strip(weights, block[index]))
-
-        shapes = jax.eval_shape(of_strip, weights, block[0])
-        blank = {name: jax.numpy.zeros((*s.shape[:-1], strips * strip), s.dtype) for name, s in shapes.items()}
-        return jax.lax.fori_loop(0, used, add_strip, blank)
-
-    return jit(of_block)
+    return over_strips(lambda weights, pixels: _layers(model, weights, pixels, names))
