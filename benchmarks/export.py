@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import rasterio
 import xarray as xr
+from floors import decoding_zarr, encoding_tiffs, floor
 from harness import LANDLOOM, PEERS, Result, time_process
 from odc.geo.geobox import GeoBox
 from odc.geo.xr import xr_coords
@@ -54,17 +55,21 @@ def check_same(ours, theirs):
 
 def cases(work: Path, quick: bool) -> Iterator[Result]:
     store, ours, theirs = (work / f"export-{name}" for name in ("store.zarr", "ours", "theirs"))
-    for name, (months, size, classes) in CASES.items():
-        size = TILE if quick else size
-        make_store(store, months, size, classes)
-        commands = {ours: [*LANDLOOM, "export"], theirs: [sys.executable, PEERS / "export.py"]}
-        timings = [
-            time_process([*command, store, out], before=lambda out=out: shutil.rmtree(out, ignore_errors=True))
-            for out, command in commands.items()
-        ]
-        check_same(ours, theirs)
-        sizes = [sum(path.stat().st_size for path in out.glob("*.tif")) for out in commands]
-        notes = {"size of our files over theirs": round(sizes[0] / sizes[1], 3)}
-        yield Result(f"COG export: {name}, {size}²", timings[0], "rioxarray", timings[1], 1.0, notes)
+
+    def timed(command, out):
+        return time_process([*command, store, out], before=lambda: shutil.rmtree(out, ignore_errors=True))
+
+    for name, (months, large, classes) in CASES.items():
+        for size in [TILE] if quick else [large, TILE]:
+            make_store(store, months, size, classes)
+            slow = timed([sys.executable, PEERS / "export.py"], theirs)
+            python = timed([sys.executable, "-c", "import sys, landloom as ll; ll.export(*sys.argv[1:])"], ours)
+            check_same(ours, theirs)
+            command = timed([*LANDLOOM, "export"], ours)
+            check_same(ours, theirs)
+            sizes = [sum(path.stat().st_size for path in out.glob("*.tif")) for out in (ours, theirs)]
+            notes = {"size of our files over theirs": round(sizes[0] / sizes[1], 3)}
+            limit = floor(decoding_zarr(store, "layer"), encoding_tiffs(ours, level=6 if classes else 1))
+            yield Result(f"COG export: {name}, {size}²", command, "rioxarray", slow, 1.0, notes, python, limit)
     for folder in (store, ours, theirs):
         shutil.rmtree(folder)

@@ -29,6 +29,8 @@ class Result:
     theirs: Timing
     target: float  # the least ratio that counts as reached
     notes: dict = field(default_factory=dict)
+    python: Timing | None = None  # the same job from Python, where `ours` is a command
+    limit: float | None = None  # seconds to decode the input and encode the result, alone
 
     @property
     def ratio(self):

@@ -9,15 +9,14 @@ import shutil
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 import pandas as pd
 import zarr
+from floors import decoding_zarr, encoding_zarr, floor
 from harness import LANDLOOM, PEERS, REPEATS, Result, time_call, time_process
 from minisom import MiniSom
 from sklearn import ensemble, neural_network, svm
@@ -47,7 +46,6 @@ class Case:
     target: str | None = None
     rows: int = 5000
     repeats: int = REPEATS  # fewer where the peer takes minutes
-    routes: list[str] = field(default_factory=lambda: ["command"])
 
 
 def as_scikit_learn(model, table):
@@ -87,18 +85,17 @@ def as_forest(model, table):
 
 def every_case():
     raw = {"scaling": "none", "clip": None}  # the peers do not scale
-    both = ["command", "Python"]
     return [
         Case("MLP 18-37-1", models.MLP(37, activation="tanh", epochs=5), PLAIN, 6144,
-             {"scikit-learn": (as_scikit_learn, 2)}, "value", routes=both),
+             {"scikit-learn": (as_scikit_learn, 2)}, "value"),
         Case("MLP 18-64-64-1", models.MLP((64, 64), epochs=5), PLAIN, 6144,
              {"scikit-learn": (as_scikit_learn, 1.5)}, "value"),
         Case("Autoencoder 36-128-64-3", models.Autoencoder(epochs=2, **raw), MONTHLY, 5000,
-             {"scikit-learn": (as_scikit_learn, 1.5), "NumPy autoencoder": (as_arrays, 2)}, routes=both),
+             {"scikit-learn": (as_scikit_learn, 1.5), "NumPy autoencoder": (as_arrays, 2)}),
         Case("Convolutional autoencoder", models.ConvAutoencoder(epochs=2, **raw), MONTHLY, 5000,
              {"NumPy conv-autoencoder": (as_arrays, 2)}),
         Case("SOM of 256 units", models.SOM((16, 16), **raw), PLAIN, 6144,
-             {"MiniSom": (as_minisom, 10), "NumPy som": (as_arrays, 2)}, routes=both),
+             {"MiniSom": (as_minisom, 10), "NumPy som": (as_arrays, 2)}),
         Case("Climate network", models.ClimateNet(epochs=2), MONTHLY, 3000,
              {"NumPy climate-net": (as_arrays, 2)}, "cover"),
         Case("One-class SVM of 1,200 vectors", models.OneClassSVM(**raw), PLAIN[:2], 4096,
@@ -122,21 +119,20 @@ def compare(case, size, work, repeats):
     table = training_rows(case)
     model = case.model.fit(table, case.target, case.features)
     model.save(work / "model")
-    commands = {"command": [*LANDLOOM, "predict"], "Python": [sys.executable, "-c", SCRIPT]}
-    timings = {route: timed([*commands[route], work / "model", cube, ours], ours, repeats) for route in case.routes}
+    scripted = work / "scripted.zarr"
+    timing = timed([*LANDLOOM, "predict", work / "model", cube, ours], ours, repeats)
+    python = timed([sys.executable, "-c", SCRIPT, work / "model", cube, scripted], scripted, repeats)
     pixels = int(np.isfinite(zarr.open_array(cube / case.features[0])[:]).sum())
-    floor = codec_floor(cube, ours)
+    limit = floor(decoding_zarr(cube, case.features), encoding_zarr(ours))
+    notes = {"Mpx/s": pixels / timing.seconds / 1e6} | shares_of_peak(model, pixels / timing.seconds)
     for name, (convert, target) in case.peers.items():
         with warnings.catch_warnings(action="ignore"):
             (work / "peer.pickle").write_bytes(pickle.dumps((name, case.features, convert(model, table))))
         peer = timed([*PEER, "run", cube, theirs, work / "peer.pickle"], theirs, repeats)
         check_agreement(model, ours, theirs)
-        for route, timing in timings.items():
-            notes = {"Mpx/s": pixels / timing.seconds / 1e6, "decode and encode, s": floor}
-            notes |= shares_of_peak(model, pixels / timing.seconds)
-            wanted = target if size == case.size else 1
-            label = name.removesuffix(" score").removesuffix(f" {model.kind}")
-            yield Result(f"{case.name}, {size}², {route}", timing, label, peer, wanted, notes)
+        check_agreement(model, scripted, theirs)
+        label, wanted = name.removesuffix(" score").removesuffix(f" {model.kind}"), target if size == case.size else 1
+        yield Result(f"{case.name}, {size}²", timing, label, peer, wanted, notes, python, limit)
 
 
 def make_cube(work, features, size):
@@ -169,25 +165,6 @@ def check_agreement(model, ours, theirs):
         assert same.mean() > 0.9999, f"{model.kind}: only {same.mean():.3%} of the pixels agree"
     else:
         np.testing.assert_allclose(found, expected, atol=1e-4 * np.nanmax(np.abs(expected)))
-
-
-def codec_floor(cube, out):
-    """Seconds to read and decode the input's chunks and to encode the output's, on all cores, and nothing else."""
-    size = min(1024, zarr.open_array(cube / "x").shape[0]) ** 2
-    sources = [path for path in cube.glob("*/c/*/*") if path.is_file()]
-    stored = [path for path in out.glob("*/c/*/**/*") if path.is_file()]
-    results = [imagecodecs.blosc_decode(path.read_bytes()) for path in stored]
-    workers = limits.threads()
-
-    def share(worker):
-        buffer = np.empty(4 * size, np.uint8)
-        for path in sources[worker::workers]:
-            imagecodecs.blosc_decode(path.read_bytes(), out=buffer, numthreads=1)
-        for result in results[worker::workers]:
-            imagecodecs.blosc_encode(result, compressor="lz4", shuffle="bitshuffle", typesize=4, numthreads=1)
-
-    with ThreadPoolExecutor(workers) as pool:
-        return time_call(lambda: list(pool.map(share, range(workers))))[0].seconds
 
 
 def shares_of_peak(model, pixels_per_second):

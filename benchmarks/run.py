@@ -12,16 +12,22 @@ from importlib.metadata import version
 from pathlib import Path
 
 SUITES = ("composites", "methods", "tools", "inference", "training", "water", "export", "scaling", "continental")
-HEADER = "| Case | landloom | Peer | Its time | Ratio | Target | Notes |\n|---|---|---|---|---|---|---|"
+COLUMNS = ("Case", "landloom", "Peer", "Its time", "Ratio", "From Python", "Target", "Over the limit", "Notes")
+HEADER = f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|"
 
 
 def row(result):
     def spent(timing):
         return f"{timing.seconds:.3g} s" + (f", {timing.peak_mb / 1024:.2f} GB" if timing.peak_mb else "")
 
-    ratio = f"{result.ratio:.1f}×" + (" (missed)" if result.ratio < result.target else "")
+    def ratio(timing):
+        found = result.theirs.seconds / timing.seconds
+        return f"{found:.2f}×" + " (missed)" * (found < result.target)
+
     notes = "; ".join(f"{name} {round(v, 4) if isinstance(v, float) else v}" for name, v in result.notes.items())
-    cells = result.case, spent(result.ours), result.peer, spent(result.theirs), ratio, f"{result.target:g}×", notes
+    cells = [result.case, spent(result.ours), result.peer, spent(result.theirs), ratio(result.ours)]
+    cells += [ratio(result.python) if result.python else "", f"{result.target:g}×"]
+    cells += [f"{result.ours.seconds / result.limit:.1f}× {result.limit:.2g} s" if result.limit else "", notes]
     return f"| {' | '.join(cells)} |"
 
 

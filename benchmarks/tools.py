@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+SMALL, LARGE = 1024, 6144
 CRS = "EPSG:32631"
 STATS = {"mean": "mean", "min": "min", "max": "max", "std": "stdev"}  # ours, and exactextract's name
 ZONAL_LAYERS = ["f00", "f01", "f02", "f03"]
@@ -82,10 +83,9 @@ def ours_features(store, **settings):
 
 
 def ours_sample(work, out):
-    from landloom.cli import program
+    import landloom as ll
 
-    sys.argv[1:] = ["sample", str(work / "layers.zarr"), str(work / "points.csv"), str(out)]
-    program()
+    ll.sample(work / "layers.zarr", work / "points.csv").to_parquet(out)
 
 
 def peer_sample(work, out):
@@ -236,14 +236,31 @@ class Case(NamedTuple):
     check: Callable = same_cube
     peer: str = "xarray"
     target: float = 1
+    reads: tuple = ()  # the store that it reads and, if not all, the arrays
 
 
 ANOMALIES = {"anomalies": ["v"], "only": [f"v_anomaly_m{month:02}" for month in range(1, 13)]}
 BOXES = {"neighbourhood": 5, "only": ["f00_mean5", "f01_mean5"]}
 CASES = {
-    "sample": Case("Sample 100,000 points of 18 layers", ours_sample, peer_sample, same_table, target=2),
-    "zonal": Case("Zonal statistics of 4 layers over fields", ours_zonal, peer_zonal, same_table, "exactextract", 2),
-    "fill": Case("Linear gap filling, 48 layers", ours_features("year.zarr", fill="linear"), peer_fill, target=2),
+    "sample": Case(
+        "Sample 100,000 points of 18 layers", ours_sample, peer_sample, same_table, "xarray", 2, ("layers.zarr",)
+    ),
+    "zonal": Case(
+        "Zonal statistics of 4 layers over fields",
+        ours_zonal,
+        peer_zonal,
+        same_table,
+        "exactextract",
+        2,
+        ("layers.zarr", ZONAL_LAYERS),
+    ),
+    "fill": Case(
+        "Linear gap filling, 48 layers",
+        ours_features("year.zarr", fill="linear"),
+        peer_fill,
+        target=2,
+        reads=("year.zarr",),
+    ),
     "window": Case("October to March sums", ours_features("years.zarr", windows=WINDOW, only=["rain"]), peer_window),
     "normals": Case("Monthly normals of 5 years", ours_features("years.zarr", time="normals"), peer_normals),
     "anomalies": Case("Monthly anomalies of 5 years", ours_features("years.zarr", **ANOMALIES), peer_anomalies),
@@ -263,28 +280,32 @@ def remove(path):
 
 
 def cases(work, quick):
-    from harness import Result, time_process
+    for size in [SMALL] if quick else [LARGE, SMALL]:
+        folder = work / f"tools-{size}"
+        with warnings.catch_warnings(action="ignore"):
+            if not (folder / "fields.parquet").exists():
+                make(folder, size)
+        yield from (compare(case, folder, size) for case in CASES)
 
-    size = 1024 if quick else 6144
-    work = work / f"tools-{size}"
-    with warnings.catch_warnings(action="ignore"):
-        if not (work / "fields.parquet").exists():
-            make(work, size)
-    for case in CASES:
-        title, _, _, check, peer, target = CASES[case]
-        outputs = {side: output(work, case, side) for side in ("ours", "peer")}
-        timings = [
-            time_process(
-                [sys.executable, __file__, case, side, work],
-                before=partial(remove, out),
-                **({"repeats": 1} if quick else {}),
-            )
-            for side, out in outputs.items()
-        ]
-        check(*outputs.values())
-        for out in outputs.values():
-            remove(out)
-        yield Result(title, timings[0], peer, timings[1], target, {"size": size})
+
+def compare(case, work, size):
+    from floors import decoding_zarr, encoding_zarr, floor
+    from harness import LANDLOOM, Result, time_process
+
+    title, _, _, check, peer, target, reads = CASES[case]
+    ours, theirs = (output(work, case, side) for side in ("ours", "peer"))
+    python = time_process([sys.executable, __file__, case, "ours", work], before=partial(remove, ours))
+    slow = time_process([sys.executable, __file__, case, "peer", work], before=partial(remove, theirs))
+    check(ours, theirs)
+    timing = None
+    if case == "sample":  # the others have no command
+        command = [*LANDLOOM, "sample", work / "layers.zarr", work / "points.csv", ours]
+        timing = time_process(command, before=partial(remove, ours))
+        check(ours, theirs)
+    limit = floor(decoding_zarr(work / reads[0], *reads[1:]), encoding_zarr(ours)) if reads else None
+    remove(ours), remove(theirs)
+    wanted = target if size == LARGE else 1
+    return Result(f"{title}, {size}²", timing or python, peer, slow, wanted, {}, timing and python, limit)
 
 
 if __name__ == "__main__":
