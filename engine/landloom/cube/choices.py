@@ -31,7 +31,7 @@ def check_choices(given: Mapping[str, Any]) -> Choices:
                 chosen[key] = checked
         except InputError:
             raise
-        except (TypeError, ValueError, AttributeError):
+        except (TypeError, ValueError, AttributeError, KeyError):
             raise InputError(f"{key}={value!r} is not understood. Write it as in {key}={_EXAMPLES[key]}.") from None
     return chosen
 
@@ -120,6 +120,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "baseline": _baseline,
     "include": lambda names: [_SYNONYMS.get(name, name) for name in _names(names)],
     "only": _names,
+    "parts": lambda parts: [{"layers": _names(part["layers"]), "settings": part["settings"]} for part in parts],
 }
 _EXAMPLES = {
     "like": "'dem.tif'",
@@ -137,4 +138,5 @@ _EXAMPLES = {
     "baseline": "(1991, 2020)",
     "include": "['count', 'lon', 'lat']",
     "only": "['NDVI_m03', 'dem']",
+    "parts": "[{'layers': ['NDVI'], 'settings': {'fill': 'linear'}}]",
 }

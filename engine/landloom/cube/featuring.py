@@ -11,7 +11,8 @@ import numpy as np
 from landloom import limits
 from landloom.cube.choices import check_choices
 from landloom.cube.columns import Feature
-from landloom.cube.gathering import gather
+from landloom.cube.gathering import gather, named_plans
+from landloom.cube.parts import remade, source_layers
 from landloom.cube.recipes import Layer, Picks, Recipe, Span, batches_of, follow, spans_of, steps_of
 from landloom.errors import InputError, unknown
 from landloom.grid import Window
@@ -33,6 +34,7 @@ def features(
 
     Args:
         rasters: Paths, URLs or cubes, or a list of them. `{"prec": raster}` gives a raster's layer that name.
+            A cube that is features already keeps its own settings, which do not pass to the other rasters.
         like: The raster whose grid the features lie on. It is needed where the rasters' grids differ.
         resampling: How layers get onto that grid, for all or by layer: nearest, bilinear, mean, mode, min, max or
             fractions (the share of each class). A list gives a feature for each, such as `dem_min`. By default the
@@ -120,7 +122,9 @@ def _in_bands(tasks: Sequence[tuple[Window, Task]], window: Window) -> Pixels:
 
 def plan_features(*rasters: Any, like: Any = None, fill: str | None = None, **settings: Any) -> FeaturePlan:
     """The plan behind `features`. Its `attrs["features"]` are the settings that make the same features again."""
-    found = gather(rasters, like, check_choices({"fill": fill, **settings}))
+    choices = check_choices({"fill": fill, **settings})
+    plans = remade(named_plans(rasters, choices), choices, plan_features)
+    found = gather(plans, like, choices)
     chosen = _choose(found.features, found.choices.get("only"))
     dims = [name for name, coordinate in found.coords.items() if coordinate.dims]
     step_dim = dims[0] if any(feature.stepped for feature in chosen.values()) else None
@@ -131,7 +135,7 @@ def plan_features(*rasters: Any, like: Any = None, fill: str | None = None, **se
         coords={name: c for name, c in found.coords.items() if step_dim or not c.dims},
         step_dim=step_dim,
         tile=found.tile,
-        attrs={"features": found.choices},
+        attrs={"features": found.choices, "source_layers": source_layers(plans, found.choices)},
         settings={"features": found.choices},
         remote=any(source.remote for source in found.sources),
         separable=unchanged and all(source.separable for source in found.sources),

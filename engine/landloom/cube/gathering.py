@@ -16,6 +16,7 @@ from landloom.cube.columns import Columns, Feature, Rows, Series, series_in
 from landloom.cube.derived import PLACES, plan_places, with_neighbourhoods
 from landloom.cube.normals import plan_normals
 from landloom.cube.opening import plan_any
+from landloom.cube.parts import made_with, with_parts
 from landloom.cube.subsets import keep_variables, renamed
 from landloom.cube.timelines import Timeline, natural_year_start, timeline_of
 from landloom.errors import InputError, unknown
@@ -44,33 +45,27 @@ class Gathered:
             raise unknown(f"layer in {key}=", name, present)
 
 
-def gather(rasters: Sequence[Any], like: Any, choices: Choices) -> Gathered:
-    plans = _plans(rasters, choices)
+def gather(plans: Sequence[Plan], like: Any, choices: Choices) -> Gathered:
     if like is not None:
         choices["like"] = targets.record_like(like, plans)
-    earlier = [made for plan in plans if (made := _made_with(plan)) is not None]
-    for made in earlier:
-        choices = {key: value for key, value in made.items() if key != "only" or len(plans) == 1} | choices
+    choices = with_parts(plans, choices)
+    earlier = [made for plan in plans if (made := made_with(plan)) is not None]
     settled = {key for made in earlier for key, value in made.items() if choices.get(key) == value}
     if "like" in settled:
-        grid = next(plan.grid for plan in plans if (_made_with(plan) or {}).get("like") == choices["like"])
+        grid = next(plan.grid for plan in plans if (made_with(plan) or {}).get("like") == choices["like"])
     else:
         grid = targets.grid_like(choices["like"], plans) if "like" in choices else targets.common_grid(plans)
+    if "like" not in choices and any("like" in made for made in earlier):  # for further layers of the first rasters
+        choices["like"] = targets.record_like(grid, plans)
     tile = next((plan.tile for plan in plans if same_grid(plan.grid, grid)), TILE)
     found = Gathered(grid, tile, copy.deepcopy(choices), settled)
     _lay_out(found, _series(found, plans), plans)
     return found
 
 
-def _made_with(plan: Plan) -> Choices | None:
-    """The settings of a cube that is features already."""
-    made = plan.attrs.get("features")
-    return made if isinstance(made, dict) else None
-
-
 def _pending(plan: Plan, choices: Choices) -> Choices:
     """The choices that are still to be applied to a plan."""
-    made = _made_with(plan) or {}
+    made = made_with(plan) or {}
     return {key: value for key, value in choices.items() if made.get(key) != value}
 
 
@@ -82,15 +77,16 @@ def _flattened(rasters: Iterable[Any]) -> Iterator[tuple[str | None, Any]]:
             yield from raster.items() if isinstance(raster, dict) else [(None, raster)]
 
 
-def _plans(rasters: Sequence[Any], choices: Choices) -> list[Plan]:
+def named_plans(rasters: Sequence[Any], choices: Choices) -> list[Plan]:
     """The rasters' plans, with their layers under their final names. Names given in a dict join `rename`."""
     opened = [(label, copy.copy(plan_any(raster))) for label, raster in _flattened(rasters)]
     if not opened:
         raise InputError("No raster was given. Name at least one Zarr store, NetCDF file, GeoTIFF or cube.")
     every = [name for _, plan in opened for name in plan.variables]
+    included = {*choices.get("include", ()), *(name for part in choices.get("parts", ()) for name in part["layers"])}
     plans = []
     for label, plan in opened:
-        counted = _made_with(plan) is not None or "count" in choices.get("include", ()) or len(plan.variables) == 1
+        counted = made_with(plan) is not None or "count" in included or len(plan.variables) == 1
         keep_variables(plan, [name for name in plan.variables if name != "count" or counted])
         if not plan.variables:
             raise InputError("A cube holds no raster. Its arrays need dimensions such as y and x, or lat and lon.")
@@ -127,7 +123,9 @@ def _series(found: Gathered, plans: Sequence[Plan]) -> list[Series]:
 
 def _aligned(found: Gathered, plan: Plan) -> Plan:
     choices, classes = found.choices, dict(found.choices.get("classes", {}))
-    asked = by_layer(_pending(plan, choices).get("resampling"), plan.variables)
+    asked = by_layer(choices.get("resampling"), plan.variables)
+    if "resampling" not in _pending(plan, choices):  # its layers are multiplied already, but may have to move again
+        asked = {name: how for name, how in asked.items() if isinstance(how, str) and how != "fractions"}
     if not isinstance(choices.get("resampling"), Mapping):  # one method for all never averages classes
         asked = {
             n: how
@@ -150,7 +148,7 @@ def _add_source(found: Gathered, plan: Plan, line: Timeline | None, pending: Cho
 
 
 def _over_time(found: Gathered, plan: Plan, pending: Choices) -> list[Series]:
-    made = _made_with(plan)
+    made = made_with(plan)
     if made is not None and "fill" in pending and made.get("time") != "rows":
         log.warning("The cube is features already, so its gaps are not filled. Give fill= where they are made.")
         pending = {key: value for key, value in pending.items() if key != "fill"}
@@ -199,8 +197,11 @@ def _lay_out(found: Gathered, series: Sequence[Series], plans: Sequence[Plan]) -
             found.features.append(columns.window(name, named[layer], *how))
     if "only" not in choices:
         columns.report_part_years(series)
-    noted = (plan.coords["year"] for plan in plans if "year" in plan.coords and not plan.coords["year"].dims)
-    found.coords = columns.coords or next(({"year": year} for year in noted), {})
+    noted = [plan for plan in plans if "year" in plan.coords and not plan.coords["year"].dims]
+    found.coords = columns.coords or next(({"year": plan.coords["year"]} for plan in noted), {})
+    for plan in noted:
+        if made_with(plan) is not None and np.any(found.coords["year"].values != (year := plan.coords["year"].values)):
+            log.warning(f"{next(iter(plan.variables))!r} is of {year}, and is joined with layers of other years.")
 
 
 def _row_coords(rows: Rows, series: Sequence[Series], sources: Sequence[Plan]) -> dict[str, Coordinate]:
