@@ -1,3 +1,4 @@
+import dask
 import geopandas as gpd
 import numpy as np
 import pyproj
@@ -8,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from odc.geo.geobox import GeoBox
+from pandas.testing import assert_frame_equal
 
 import landloom as ll
 from landloom.cube.areas import cell_areas
 from landloom.cube.shapes import covered
 from landloom.grid import Window
-from support.cubes import NORTH, UTM, WEST, cube, noise, tif, tiled
+from support.cubes import NORTH, UTM, WEST, cube, noise, tif, tiled, watched
 
 
 def blobs(seed, count, size):
@@ -134,3 +136,25 @@ def test_bad_zones_say_what_is_wrong():
     ]:
         with pytest.raises(ll.InputError, match=message):
             ll.zonal(source, shapes, stats)
+
+
+def test_medians_of_more_values_than_fit_in_memory_are_exact():
+    source = cube("2019", "YS", a=noise(2, 120, 120, gaps=0.1) - 0.5)
+    source["b"] = (source.a + 2).assign_attrs(units="K")
+    zones = on_map(shapely.box([0, 10, 200], [0, 5, 0], [120, 97, 210], [120, 100, 9]))
+    expected = ll.zonal(source, zones, ["median", "max"])
+    assert_allclose(expected.a_median[4], np.nanmedian(source.a[1, 5:100, 10:97]), atol=2e-4)
+    with dask.config.set({"landloom.task_memory": 256 * 4000}):
+        assert_frame_equal(ll.zonal(tiled(source, 16), zones, ["median", "max"]), expected, check_exact=True)
+        with pytest.raises(ll.InputError, match="over 4,000 distinct values at once, too many for their mode"):
+            ll.zonal(tiled(source, 16), zones, "mode")
+
+
+def test_the_values_of_a_zone_are_let_go_once_it_is_complete():
+    codes = np.random.default_rng(0).integers(0, 200, (120, 120)).astype("uint8")
+    left, top = np.mgrid[:120:6, :120:6].reshape(2, -1)
+    zones, stats = on_map(shapely.box(left, top, left + 6, top + 6)), ["median", "mode", "fractions"]
+    expected, source = ll.zonal(cube(a=codes), zones, stats), watched(cube(a=codes), 16)
+    with dask.config.set({"landloom.task_memory": 256 * 1000}):
+        assert_frame_equal(ll.zonal(source, zones, stats), expected)
+    assert len(source.runs) == 64

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 STATISTICS = ("mean", "std", "min", "max", "sum", "count", "area", "median", "mode", "fractions")
+OF_HISTOGRAMS = frozenset({"median", "mode", "fractions"})
 
 Tally = dict[str, np.ndarray]
-"""Sums with one entry for each zone, and under "histogram" the zone, value and area of each distinct value."""
+"""Sums and extremes, with one entry for each zone."""
 
 Parts = Sequence[tuple[np.ndarray, Tally]]
 """Tallies, each with the numbers of its zones."""
@@ -51,10 +52,13 @@ def tally(values: np.ndarray, cover: Cover, stats: Sequence[str]) -> Tally:
         found["mean"] = cover.sum(cover.areas * values) / np.where(found["area"] > 0, found["area"], 1)
     if "std" in stats:
         found["scatter"] = cover.sum(cover.areas * (values - np.repeat(found["mean"], cover.sizes)) ** 2)
-    if {"median", "mode", "fractions"} & set(stats):
-        zones = np.repeat(np.arange(len(cover.starts)), cover.sizes)
-        found["histogram"] = np.array(_histogram(zones[valid], values[valid], cover.areas[valid]))
     return found
+
+
+def histogram(values: np.ndarray, cover: Cover, zones: np.ndarray) -> np.ndarray:
+    """Three rows: the zone, value and area of each distinct valid value in each of a cover's `zones`."""
+    valid = ~np.isnan(values)
+    return np.array(_histogram(np.repeat(zones, cover.sizes)[valid], values[valid], cover.areas[valid]))
 
 
 def _histogram(zones: np.ndarray, values: np.ndarray, areas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -71,11 +75,8 @@ def _histogram(zones: np.ndarray, values: np.ndarray, areas: np.ndarray) -> tupl
     return zones[first[distinct]], values[first[distinct]], np.add.reduceat(areas, distinct)
 
 
-def finish(parts: Parts, size: int, stat: str, most_classes: int) -> np.ndarray | dict[int, np.ndarray] | None:
-    """A statistic of each of `size` zones, NaN for those with no valid pixel.
-
-    Fractions come by class code, or as None where the values are not at most `most_classes` whole numbers.
-    """
+def finish(parts: Parts, size: int, stat: str) -> np.ndarray:
+    """A statistic of each of `size` zones that needs no histogram, NaN for those with no valid pixel."""
     zones = np.concatenate([np.empty(0, int), *(numbers for numbers, _ in parts)])
 
     def joined(key: str) -> np.ndarray:
@@ -91,32 +92,55 @@ def finish(parts: Parts, size: int, stat: str, most_classes: int) -> np.ndarray 
         extremes = np.full(size, np.nan)
         (np.fmin if stat == "min" else np.fmax).at(extremes, zones, joined(stat))
         return extremes
-    if stat in ("mean", "std"):
-        mean = np.bincount(zones, joined("area") * joined("mean"), size) / area
-        if stat == "mean":
-            return mean
-        between = joined("area") * (joined("mean") - mean[zones]) ** 2
-        return np.sqrt(np.bincount(zones, joined("scatter") + between, size) / area)
-    return _from_histograms(parts, area, stat, most_classes)
+    mean = np.bincount(zones, joined("area") * joined("mean"), size) / area
+    if stat == "mean":
+        return mean
+    between = joined("area") * (joined("mean") - mean[zones]) ** 2
+    return np.sqrt(np.bincount(zones, joined("scatter") + between, size) / area)
 
 
-def _from_histograms(parts: Parts, area: np.ndarray, stat: str, most: int) -> np.ndarray | dict[int, np.ndarray] | None:
-    entries = [(numbers[found["histogram"][0].astype(int)], *found["histogram"][1:]) for numbers, found in parts]
-    zones, values, areas = _histogram(*np.concatenate([np.empty((3, 0)), *entries], axis=1))
-    zones, result = zones.astype(int), np.full(len(area), np.nan)
-    shares = areas / area[zones]
-    if stat == "fractions":
-        codes = np.unique(values)
-        if len(codes) > most or (codes % 1).any():
-            return None
-        return {int(code): np.bincount(zones, shares * (values == code), len(area)) + 0 * area for code in codes}
-    if stat == "mode":  # the last one assigned stays: the largest share and, in a tie, the lowest value
-        order = np.lexsort((-values, shares.round(9), zones))
-        last = order[np.diff(zones[order], append=-1) != 0]
-        result[zones[last]] = values[last]
-        return result
-    # Each zone's shares add up to 1, so the middle of the nth zone lies at n + 0.5 of their running total.
-    present, reached = np.unique(zones), np.cumsum(shares)
-    below, above = (np.searchsorted(reached, np.arange(len(present)) + 0.5 + side) for side in (-1e-7, 1e-7))
-    result[present] = (values[below] + values[above]) / 2
-    return result
+def coarsened(values: np.ndarray, upward: bool = False) -> np.ndarray:
+    """float32 values rounded down, or up, to one of 65,536 levels."""
+    bits = values.astype(np.float32).view(np.int32)
+    rounded = np.where((bits < 0) != upward, bits | 0xFFFF, bits & ~0xFFFF).view(np.float32)
+    return np.where(np.isfinite(values), rounded, bits.view(np.float32))
+
+
+class Histograms:
+    """The area of each distinct value of one layer in each zone, held only until that zone is complete."""
+
+    def __init__(self, size: int, stats: Sequence[str], most_classes: int) -> None:
+        self.stats, self.most_classes = stats, most_classes
+        self.entries = [np.empty((3, 0))]  # zones, values and areas
+        self.mode, self.below, self.above = np.full((3, size), np.nan)  # the median lies between the last two
+        self.fractions: dict[int, np.ndarray] | None = {}  # by code; None where the values are no class codes
+        self.seen = np.zeros(size, bool)
+
+    def settle(self, complete: np.ndarray) -> int:
+        """Find the statistics of the zones that are complete, and return how many entries the others have."""
+        merged = np.array(_histogram(*np.concatenate(self.entries, axis=1)))
+        done = complete[merged[0].astype(int)]
+        self.entries = [merged[:, ~done]]
+        if "fractions" in self.stats and self.fractions is not None:
+            codes = np.union1d(list(self.fractions), merged[1])
+            if len(codes) > self.most_classes or (codes % 1).any():
+                self.fractions = None
+        if done.any():
+            self._finish(*merged[:, done])
+        return self.entries[0].shape[1]
+
+    def _finish(self, numbers: np.ndarray, values: np.ndarray, areas: np.ndarray) -> None:
+        present, zones = np.unique(numbers.astype(int), return_inverse=True)
+        shares = areas / np.bincount(zones, areas)[zones]
+        self.seen[present] = True
+        if "fractions" in self.stats and self.fractions is not None:
+            for code in np.unique(values):
+                fraction = self.fractions.setdefault(int(code), np.zeros(len(self.seen)))
+                fraction[present] = np.bincount(zones, shares * (values == code))
+        if "mode" in self.stats:  # the last of a zone has the largest share and, in a tie, the lowest value
+            order = np.lexsort((-values, shares.round(9), zones))
+            self.mode[present] = values[order[np.diff(zones[order], append=-1) != 0]]
+        # Each zone's shares add up to 1, so the middle of the nth zone lies at n + 0.5 of their running total.
+        reached = np.cumsum(shares)
+        for ends, side in ((self.below, -1e-7), (self.above, 1e-7)):
+            ends[present] = values[np.searchsorted(reached, np.arange(len(present)) + 0.5 + side)]
