@@ -324,3 +324,14 @@ def test_bavarian_rain_and_ndvi_as_the_ndvi_study_needs_them(data):
         period = {"march": "2003-03", "rain": "2002-10/2003-03"}[name]
         series = ll.open(rasters[layer], time=period).to_dataarray().sel(x=11.3, y=49.1, method="nearest")
         assert_allclose(found[name], getattr(series, statistic)(), rtol=1e-6)
+
+
+def test_time_as_rows_joins_runs_of_days_and_hours_by_the_period_that_holds_each_date():
+    def joined(lead, start, freq, steps):
+        counted = cube(start, freq, b=np.arange(steps, dtype="float32")[:, None, None] + np.zeros((2, 2)))
+        return ll.features(cube("2020-01-01", lead, a=noise(8, 2, 2)), counted, time="rows").b[:, 0, 0].values.tolist()
+
+    assert joined("6h", "2020-01-01", "6h", 8) == list(range(8))
+    assert joined("6h", "2020-01-01", "12h", 3) == [0, 0, 1, 1, 2, 2]
+    assert joined("D", "2020-01-02", "3D", 2) == [0, 0, 0, 1, 1, 1]
+    assert joined("D", "2020-01-02 10:30", "3D", 2) == [0, 1]

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import warnings
 
+import dask
 import fsspec
 import numpy as np
 import pandas as pd
@@ -387,3 +388,78 @@ def test_every_real_netcdf_file_opens_in_its_place_and_units(data):
         to_degrees = pyproj.Transformer.from_crs(opened.spatial_ref.crs_wkt, 4326, always_xy=True)
         centre = (22.152, 45.205) if "romania" in os.fspath(path) else (3.024, 50.816)
         assert_allclose(to_degrees.transform(opened.x.mean().item(), opened.y.mean().item()), centre, atol=0.002)
+
+
+def degrees(values, attrs=None, **coords):
+    dims = ("time", "lat", "lon")[-values.ndim :]
+    return xr.Dataset({"a": (dims, values, attrs)}, {"lat": [51.0, 50], "lon": [5.0, 6], **coords})
+
+
+@pytest.mark.parametrize("name", ["a.nc", "a.zarr"])
+def test_flags_outside_the_valid_range_are_missing(name, tmp_path):
+    stored = np.array([[0, 100], [250, 254]], "uint8")
+    for n, (limits, last) in enumerate(
+        [({"valid_range": [0, 100]}, np.nan), ({"valid_max": 100}, np.nan), ({"valid_range": [0.0, 30.0]}, 25.4)]
+    ):
+        path = save(degrees(stored, {"scale_factor": 0.1, **limits}), tmp_path / f"{n}{name}")
+        assert_allclose(ll.open(path).a.values.ravel()[[0, 1, 3]], [0, 10, last], rtol=1e-6)
+    unpacked = degrees(np.full((2, 2), 300.0), {"valid_range": [7500, 65535]})
+    assert (ll.open(save(unpacked, tmp_path / name)).a == 300).all()
+
+
+def test_netcdf_values_that_were_never_written_are_missing(tmp_path):
+    written = degrees(np.array([[1, 2], [3, 9.969209968386869e36]], "float32"))
+    written.to_netcdf(tmp_path / "a.nc", encoding={"a": {"_FillValue": None}})
+    assert_array_equal(ll.open(tmp_path / "a.nc").a, [[1, 2], [3, np.nan]])
+
+
+@pytest.mark.parametrize("name", ["a.nc", "a.zarr"])
+@pytest.mark.parametrize("calendar", ["noleap", "standard"])
+def test_a_month_that_is_dated_by_its_end_keeps_its_own_name(name, calendar, tmp_path):
+    attrs = {"units": "days since 2001-01-01", "calendar": calendar, "bounds": "edges"}
+    written = degrees(noise(3, 2, 2), time=("time", [31, 59, 90], attrs))
+    written["edges"] = (("time", "side"), [[0, 31], [31, 59], [59, 90]])
+    assert list(ll.features(save(written, tmp_path / name))) == ["a_m01", "a_m02", "a_m03"]
+
+
+@pytest.mark.parametrize("name", ["a.nc", "a.zarr"])
+@pytest.mark.parametrize(("calendar", "days"), [("noleap", 109_500), ("360_day", 108_000), ("standard", 109_573)])
+def test_projections_run_past_the_year_2262(name, calendar, days, tmp_path):
+    attrs = {"units": "days since 2000-01-01", "calendar": calendar}
+    opened = ll.open(save(degrees(noise(2, 2, 2), time=("time", [0, days], attrs)), tmp_path / name))
+    assert opened.time.values.astype("M8[D]").astype(str).tolist() == ["2000-01-01", "2300-01-01"]
+
+
+@pytest.mark.parametrize("time", ["20200201/20200331", "2020-2/2020-3", ("2020-02", "2020-03")])
+def test_dates_are_typed_as_in_a_search(time, tmp_path):
+    path = save(cube("2020-01", a=noise(5, 2, 2)), tmp_path / "a.nc")
+    assert ll.open(path, time=time).time.dt.month.values.tolist() == [2, 3]
+
+
+def test_a_box_finds_a_raster_that_runs_past_180(tmp_path):
+    path = tif(tmp_path / "p.tif", values := noise(20, 20), pixel=1, west=170, north=10, crs="EPSG:4326")
+    assert_array_equal(ll.open(path, bbox=(175, 0, -175, 5)).p, values[5:10, 5:15])
+    assert_array_equal(ll.open(path, bbox="-178,0,-175,5").p, values[5:10, 12:15])
+    for bbox in (5, (178, 0, 175, 5), "a,b,c,d"):
+        with pytest.raises(ll.InputError, match="is not a box"):
+            ll.open(path, bbox=bbox)
+
+
+def test_what_would_be_misread_is_refused(tmp_path, caplog):
+    turned = tif(tmp_path / "t.tif", noise(2, 2), crs=None, transform=Affine(10, 3, 0, 3, -10, 0))
+    with pytest.raises(ll.InputError, match="not placed north up"):
+        ll.open(turned, crs=UTM)
+    with pytest.raises(ll.InputError, match="complex numbers"):
+        ll.open(tif(tmp_path / "c.tif", np.ones((2, 2), "complex64")))
+    with pytest.raises(ll.InputError, match="nothing along 'y'"):
+        ll.features(cube(a=noise(2, 2)).sel(y=slice(0, NORTH)))
+    ll.open(tif(tmp_path / "a.tif", noise(2, 2)), crs=4326)
+    assert "crs= is not used" in caplog.text
+
+
+def test_a_remote_netcdf_file_is_copied_only_up_to_a_limit(tmp_path):
+    save(cube(a=noise(40, 40)), tmp_path / "a.nc")
+    with serve(tmp_path) as server, dask.config.set({"landloom.download": "2KiB"}):
+        with pytest.raises(ll.InputError, match=r"at most 2\.00 kiB. Download it once") as error:
+            ll.open(f"{server.url}/a.nc?sig=secret")
+        assert "secret" not in str(error.value)

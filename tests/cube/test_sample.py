@@ -335,3 +335,31 @@ def test_labels_that_may_not_be_of_the_features_years_are_pointed_out(tmp_path, 
     caplog.clear()
     ll.sample(YEARS, points([1], [1]), date=False)
     assert "no dates" not in caplog.text
+
+
+@pytest.mark.parametrize("months", [[3, 11], ["March", "nov"]])
+def test_labels_are_dated_by_columns_of_years_and_months(months):
+    source = cube("2019-01", a=noise(24, 8, 8))
+    found = ll.sample(source, points([1, 2], [1, 2], Year=[2019, 2020], Month=months), time="rows")
+    assert_array_equal(found.a, source.a.values[[2, 22], [1, 2], [1, 2]])
+
+
+def test_dated_labels_match_their_month_of_the_year():
+    source = cube(a=noise(12, 8, 8)).rename(time="month").assign_coords(month=range(1, 13))
+    found = ll.sample(source, points([1, 2], [1, 2], date=["2019-03-04", "2021-11-30"]), time="rows")
+    assert_array_equal(found.a, source.a.values[[2, 10], [1, 2], [1, 2]])
+
+
+def test_a_column_of_row_numbers_is_not_taken_for_x(caplog):
+    labels = points([1, 2], [3, 4])
+    labels.insert(0, "X", [1, 2])
+    assert_array_equal(ll.sample(PLAIN, labels).a, PLAIN.a.values[[1, 2], [3, 4]])
+    assert "x and y are preferred" in caplog.text
+
+
+def test_unusable_columns_get_a_message():
+    labels = points([1], [1], when=np.nan)
+    with pytest.raises(ll.InputError, match="'when' holds no date"):
+        ll.sample(YEARS, labels, date="when")
+    with pytest.raises(ll.InputError, match="two columns called 'x'"):
+        ll.sample(PLAIN, labels[["x", "y", "x"]])

@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import landloom as ll
 from landloom.read.tables import read_table, write_table
+from support.web import serve
 
 CLEAN = "site,x,y,EC\nBrückl,777853.12,3589067.4,138.9\nB 2,779843.5,3589469.75,232\nC,1200.25,3589000,\n"
 TRUTH = pd.DataFrame(
@@ -137,3 +138,34 @@ def test_real_tables_read_as_pandas_reads_them(data):
     for path in [data / "ardakan_salinity/soil.csv", *data.glob("coastal_salinity/*.csv")]:
         expected = pd.read_csv(path).select_dtypes("number")
         assert_frame_equal(read_table(path)[expected.columns], expected, check_dtype=False)
+
+
+def test_no_row_is_lost_without_a_word(tmp_path, caplog):
+    assert read_text("site,a,b\nA,-,-\nB,1,2\nC,1,2\n", tmp_path).site.tolist() == ["A", "B", "C"]
+    for text in ("# saved by NumPy\n# id x y\nA 1 2\nB 3 4\n", "# id,x,y\nA,1,2\nB,3,4\n"):
+        assert read_text(text, tmp_path).to_dict("list") == {"id": ["A", "B"], "x": [1, 3], "y": [2, 4]}
+    assert not caplog.text
+    assert read_text("id,x\nA,1\n# 2,2\n# 3,3\n", tmp_path).id.tolist() == ["A"]
+    assert "2 rows of" in caplog.text
+
+
+def test_long_identifiers_keep_every_digit(tmp_path):
+    ids = read_text("id;x\n9007199254740993;1\n;2\n9007199254740995;3\n", tmp_path).id
+    assert ids.dropna().tolist() == [9007199254740993, 9007199254740995]
+
+
+def test_columns_that_a_format_cannot_hold(tmp_path):
+    table = gpd.GeoDataFrame({"a": [1, "1b", None], "A": 2}, geometry=gpd.points_from_xy([0] * 3, [0] * 3), crs=4326)
+    table.attrs = {"landloom": {"features": ["A"]}}
+    write_table(table, tmp_path / "t.parquet")
+    saved = read_table(tmp_path / "t.parquet")
+    assert (saved.a.dropna().tolist(), saved.attrs, saved.crs) == (["1", "1b"], table.attrs, table.crs)
+    with pytest.raises(ll.InputError, match="Rename the column"):
+        write_table(table, tmp_path / "t.gpkg")
+
+
+def test_a_notice_about_a_remote_table_holds_no_token(tmp_path, caplog):
+    (tmp_path / "t.csv").write_text("x,y\n" + "1,2\n" * 9 + "1,about 2\n")
+    with serve(tmp_path) as server:
+        read_table(f"{server.url}/t.csv?sig=secret")
+    assert "read as text" in caplog.text and "secret" not in caplog.text

@@ -1,7 +1,7 @@
 """Layers over time as named features: a column for each part of the year, or a row for each date."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -152,7 +152,7 @@ class Rows:
         dates = lead.dates
         for line in lines:
             if line is not lead and not line.static and not line.cyclic:
-                dates = dates[np.isin(line.periods(dates), line.periods(line.dates))]
+                dates = dates[line.holding(dates) >= 0]
         if not len(dates):
             raise InputError("The layers share no date, so they make no rows. Composite them over the same periods.")
         return cls(lead, dates)
@@ -162,12 +162,6 @@ class Rows:
         if line is None or self.lead is None or (line.static and line is not self.lead):
             yield _plain(series)
             return
-        key: Callable[[np.ndarray], list[Any]] = line.periods
-        if line is self.lead:
-            key = np.ndarray.tolist
-        elif line.cyclic and line.cadence.startswith("day"):
-            key = lambda dates: replace(line, dates=dates).slots  # noqa: E731
-        places = {period: n for n, period in enumerate(key(line.dates))}
-        found = [places.get(period) for period in key(self.dates)]
-        recipes = [None if n is None else series.at(line.times[n], line.slots[n]) for n in found]
+        found = np.searchsorted(line.dates, self.dates) if line is self.lead else line.holding(self.dates)
+        recipes = [None if n < 0 else series.at(line.times[n], line.slots[n]) for n in found.tolist()]
         yield Feature(series.name, recipes, True, series.layer.variable.attrs)

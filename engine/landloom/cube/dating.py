@@ -1,5 +1,6 @@
 """Matching dated labels with the years or dates of features."""
 
+import calendar
 import logging
 import re
 from typing import Any
@@ -50,13 +51,28 @@ def year_in_name(stem: str, plan: Plan) -> int | None:
 def date_column(table: pd.DataFrame, date: str | bool | None) -> Any:
     """The column that dates the labels: the one named, or else the first whose name and values say so."""
     if isinstance(date, str) and date not in table:
-        raise unknown("date column", date, table.columns)
+        raise unknown("date column", date, (name for name in table if not str(name).startswith("_")))
     if date is False or isinstance(date, str):
         return date or None
     plain = {name: re.sub(r"[\W_]", "", str(name).lower()) for name in table}
     named = (name for pattern in _NAMES for name in table if re.fullmatch(pattern, plain[name]))
     clocks = {name for name in table if plain[name] == "time" and not read_dates(table[name].head(100))}
     return next((name for name in named if name not in clocks and table[name].notna().any()), None)
+
+
+def dates_in(table: pd.DataFrame, column: Any, plan: Plan) -> pd.Series:
+    """A column of dates. One of years gains the months and days of other columns, where steps are finer than years."""
+    named = {str(name).strip().lower(): name for name in table}
+    if column != named.get("year") or "month" not in named or plan.step_dim not in ("time", "month"):
+        return table[column]
+    parts = {
+        unit: pd.to_numeric(table[named[unit]], errors="coerce") for unit in ("year", "month", "day") if unit in named
+    }
+    months = (
+        table[named["month"]].astype(str).str[:3].str.title().map({m: n for n, m in enumerate(calendar.month_abbr)})
+    )
+    parts["month"] = parts["month"].fillna(months)
+    return pd.to_datetime(pd.DataFrame({"day": 1, **parts}).astype(float), errors="coerce").rename(column)
 
 
 def every_step(labels: int, plan: Plan) -> Matches:
@@ -66,33 +82,37 @@ def every_step(labels: int, plan: Plan) -> Matches:
 def matching_steps(when: pd.Series, plan: Plan) -> Matches:
     """The steps whose periods hold each date, or that lie in each year."""
     years = feature_years(plan)
-    if years is None:
-        return every_step(len(when), plan)
     codes, distinct = pd.factorize(when)
+    if not len(distinct):
+        raise InputError(f"Column {when.name!r} holds no date. Name another, or use date=False (--date none).")
     numbers = pd.to_numeric(pd.Series(distinct).astype(str), errors="coerce")
-    if numbers.between(1000, 9999).all():
+    in_years = (numbers.between(1000, 9999) & (numbers % 1 == 0)).all()
+    if years is None and (in_years or plan.step_dim != "month"):
+        return every_step(len(when), plan)
+    if in_years:
         readings = [(numbers.to_numpy(), years)]
     else:
         readings = [_periods(dates.to_numpy(), years, plan) for dates in read_dates(pd.Series(distinct))]
     if not readings or not np.array_equal(readings[0][0], readings[-1][0]):
         problem = "could have their days or their months first" if readings else "are not all dates"
         raise InputError(
-            f"The values of column {when.name!r}, such as {distinct[0]!r}, {problem}. Write them as 2023-05-31, or "
-            "ignore them with date=False (--date none)."
+            f"The values of column {when.name!r}, such as {str(distinct[0])!r}, {problem}. Write them as 2023-05-31, "
+            "or ignore them with date=False (--date none)."
         )
     labels = pd.DataFrame({"label": np.flatnonzero(codes >= 0), "period": readings[0][0][codes[codes >= 0]]})
     pairs = labels.merge(pd.DataFrame({"step": np.arange(plan.steps), "period": readings[0][1]}), on="period")
     if not len(pairs):
+        span = "" if years is None else f", {years.min()} to {years.max()}"
         raise InputError(
-            f"No label is dated within the features' time, {years.min()} to {years.max()}: column {when.name!r} "
+            f"No label is dated within the features' time{span}: column {when.name!r} "
             f"starts with {distinct[0]}. Give rasters of those dates, or ignore them with date=False (--date none)."
         )
     return pairs.label.to_numpy(), pairs.step.to_numpy()
 
 
-def _periods(dates: np.ndarray, years: np.ndarray, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+def _periods(dates: np.ndarray, years: Any, plan: Plan) -> tuple[np.ndarray, Any]:
     """A number for the period of each date, and for that of each step."""
-    line = timeline_of(plan) if plan.step_dim == "time" else None
+    line = timeline_of(plan) if plan.step_dim in ("time", "month") else None
     if line is None or line.cadence == "once":
         return years_of(dates, plan.attrs["features"].get("year_start", 1)), years
     if not line.cadence.startswith("day"):

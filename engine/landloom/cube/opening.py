@@ -1,5 +1,6 @@
 """`open`: a landloom store, any other Zarr, a NetCDF file or a GeoTIFF as a lazy cube."""
 
+import logging
 import os
 import re
 import uuid
@@ -14,7 +15,7 @@ from odc.geo.geobox import GeoBox
 from landloom.assets import Access
 from landloom.cube.subsets import keep_variables, subset
 from landloom.errors import InputError, ReadError, redact
-from landloom.grid import Window
+from landloom.grid import Window, same_crs
 from landloom.plan import Plan, digest
 from landloom.read.arrays import as_plan
 from landloom.read.chunks import ChunkReader
@@ -30,6 +31,8 @@ NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
 IMAGE_SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt", ".img")
 
 Options = Mapping[str, Any] | None
+
+log = logging.getLogger("landloom")
 
 
 def open(
@@ -87,12 +90,23 @@ def plan_raster(
     plan.settings = {"open": redact(url)}
     if variables is not None:
         keep_variables(plan, [variables] if isinstance(variables, str) else variables)
-    if crs is not None and plan.grid.crs is None:
-        try:
-            plan.grid = GeoBox(plan.grid.shape, plan.grid.affine, crs)
-        except CRSError:
-            raise InputError(f"crs={crs!r} is not a CRS. Give one such as 'EPSG:32633'.") from None
+    if crs is not None:
+        plan.grid = _placed(plan.grid, crs, url)
     return plan if bbox is None and time is None else subset(plan, bbox, time)
+
+
+def _placed(grid: GeoBox, crs: Any, url: str) -> GeoBox:
+    try:
+        placed = GeoBox(grid.shape, grid.affine, crs)
+    except CRSError:
+        raise InputError(f"crs={crs!r} is not a CRS. Give one such as 'EPSG:32633'.") from None
+    if grid.crs is not None:
+        if not same_crs(grid, placed):
+            log.warning(f"The file states its own CRS, {grid.crs.proj.name}, so crs= is not used. like= reprojects.")
+        return grid
+    if grid.affine.b or grid.affine.d or grid.affine.e > 0:
+        raise InputError(f"The pixels of {url} are not placed north up, so crs= is not enough. Georeference the file.")
+    return placed
 
 
 def plan_any(raster: Any) -> Plan:

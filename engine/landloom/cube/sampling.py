@@ -16,7 +16,7 @@ from landloom.cube import dating, shapes
 from landloom.cube.featuring import FeaturePlan, plan_features
 from landloom.cube.labels import MOST_PIXELS, Quota, in_raster, under_shapes
 from landloom.cube.opening import plan_any, stem_of
-from landloom.errors import InputError, unknown
+from landloom.errors import InputError, number, unknown
 from landloom.grid import Window, centres
 from landloom.progress import progress_bar
 from landloom.read.tables import is_table
@@ -66,6 +66,7 @@ def sample(
             raise InputError(f"{name}={count!r} is not a number of pixels. Give a whole number from 1.")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"The seed {seed!r} must be a whole number, 0 or more.")
+    unlabelled = None if unlabelled is None else number(unlabelled, "unlabelled")
     plan = plan_features(layers, **settings)
     about: dict[str, Any] = {"features": list(plan.variables), "settings": plan.attrs["features"]}
     if labels is None:
@@ -116,10 +117,11 @@ def _shape_pixels(
 
 def _dated(plan: FeaturePlan, pixels: pd.DataFrame, date: Any, about: dict[str, Any]) -> pd.DataFrame:
     """The pixels once for each step that they go with, as `_step`."""
+    timed = plan.step_dim == "month" or dating.feature_years(plan) is not None
     if isinstance(date, int | np.integer) and not isinstance(date, bool):
         rows, steps = dating.matching_steps(pd.Series(date, pixels.index, name="date"), plan)
-    elif dating.feature_years(plan) is not None and (column := dating.date_column(pixels, date)) is not None:
-        rows, steps = dating.matching_steps(pixels[column], plan)
+    elif timed and (column := dating.date_column(pixels, date)) is not None:
+        rows, steps = dating.matching_steps(dating.dates_in(pixels, column, plan), plan)
     else:
         rows, steps = dating.every_step(len(pixels), plan)
         if date is None and plan.step_dim in ("year", "time") and plan.steps > 1:

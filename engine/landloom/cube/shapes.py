@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import geopandas as gpd
@@ -33,6 +34,8 @@ def read_shapes(shapes: Any, crs: Any, grid: GeoBox) -> tuple[pd.DataFrame, np.n
     table = table.to_frame("geometry") if isinstance(table, gpd.GeoSeries) else table
     if not isinstance(table, pd.DataFrame) or not len(table):
         raise InputError("There are no labels or zones. Give a table or a vector file with at least one row.")
+    for name in table.columns[table.columns.duplicated()]:
+        raise InputError(f"The table has two columns called {name!r}. Give each its own name.")
     table = table.reset_index(drop=True)
     try:
         given = None if crs is None else pyproj.CRS(int(crs) if str(crs).isdigit() else crs)
@@ -53,7 +56,7 @@ def _geometries(table: pd.DataFrame, given: pyproj.CRS | None) -> tuple[pd.DataF
     if isinstance(table, gpd.GeoDataFrame) and table.active_geometry_name in table:
         return gpd.GeoDataFrame(table.drop(columns=table.geometry.name)), table.geometry.to_numpy(), table.crs
     degrees, planar = _pair(table, _DEGREES), _pair(table, _PLANAR)
-    if written := _column(table, "geometry|wkt|geom|thegeom|geo"):
+    if written := next(iter(_columns(table, "geometry|wkt|geom|thegeom|geo")), None):
         if not (degrees or planar) or not table[written].astype(str).str.contains("POINT|Point").all():
             return table.drop(columns=written), _parsed(table[written]), None
         table = table.drop(columns=written)
@@ -69,13 +72,22 @@ def _geometries(table: pd.DataFrame, given: pyproj.CRS | None) -> tuple[pd.DataF
     return table, points, pyproj.CRS("EPSG:4326") if in_degrees else None
 
 
-def _column(table: pd.DataFrame, pattern: str) -> Any:
-    return next((name for name in table if re.fullmatch(pattern, re.sub(r"[\W_]", "", str(name).lower()))), None)
+def _columns(table: pd.DataFrame, pattern: str) -> list[Any]:
+    return [name for name in table if re.fullmatch(pattern, re.sub(r"[\W_]", "", str(name).lower()))]
 
 
 def _pair(table: pd.DataFrame, patterns: tuple[str, str]) -> tuple[Any, Any] | None:
-    x, y = (_column(table, f"({pattern}){_UNITS}") for pattern in patterns)
-    return None if x is None or y is None else (x, y)
+    """Where several columns would do, as when R has added an X of row numbers: those in one case, and side by side."""
+    xs, ys = (_columns(table, f"({pattern}){_UNITS}") for pattern in patterns)
+    place = {name: n for n, name in enumerate(table)}
+    pairs = sorted(
+        product(xs, ys), key=lambda p: (p[0][0].isupper() != p[1][0].isupper(), abs(place[p[0]] - place[p[1]]))
+    )
+    if len(pairs) > 1:
+        log.warning(
+            f"Several columns look like coordinates ({', '.join(xs + ys)}). {' and '.join(pairs[0])} are preferred."
+        )
+    return next(iter(pairs), None)
 
 
 def _numbers(column: pd.Series) -> np.ndarray:

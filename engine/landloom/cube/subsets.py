@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from landloom.catalog.times import parse_range
 from landloom.errors import InputError, unknown
 from landloom.grid import Window, subgrid
 from landloom.plan import Cost, Pixels, Plan, derived_fingerprint
@@ -84,7 +86,7 @@ def keep_variables(plan: Plan, names: Sequence[str]) -> None:
 def subset(plan: Plan, bbox: Sequence[float] | None, time: str | None) -> Plan:
     """The pixels that touch a box in degrees, at the steps within a range of dates."""
     kept = Window.whole(plan.grid) if bbox is None else _box_window(plan, bbox)
-    steps = list(range(plan.steps)) if time is None else _steps_within(plan, str(time))
+    steps = list(range(plan.steps)) if time is None else _steps_within(plan, time)
     index: dict[str | None, slice | list[int]] = {"y": kept.slices[0], "x": kept.slices[1], plan.step_dim: steps}
     coords = {}
     for name, coordinate in plan.coords.items():
@@ -102,19 +104,30 @@ def _box_window(plan: Plan, bbox: Sequence[float]) -> Window:
     grid = plan.grid
     if grid.crs is None:
         raise InputError("The raster has no CRS, so bbox= cannot be placed on it. Give crs= as well.")
-    if len(bbox) != 4 or not bbox[1] < bbox[3]:
-        raise InputError(f"bbox={tuple(bbox)} is not a box. Give west, south, east and north in degrees.")
+    try:
+        edges = np.array(bbox.split(",") if isinstance(bbox, str) else bbox, float).reshape(4).tolist()
+    except (TypeError, ValueError):
+        edges = [0.0] * 4
+    if not edges[1] < edges[3] or 0 < edges[0] - edges[2] < 180:
+        raise InputError(f"bbox={bbox!r} is not a box. Give west, south, east and north in degrees.")
     to_grid = pyproj.Transformer.from_crs("EPSG:4326", grid.crs.proj, always_xy=True)
-    left, bottom, right, top = to_grid.transform_bounds(bbox[0], bbox[1], bbox[2], bbox[3])
+    left, bottom, right, top = to_grid.transform_bounds(*edges)
+    if grid.crs.geographic:  # the box and the grid may count longitudes from different meridians
+        right += 360 * (left > right)
+        turns = [n for n in (-360, 0, 360) if left + n < grid.boundingbox.right and right + n > grid.boundingbox.left]
+        if len(turns) > 1 and right - left < 360:
+            left = math.inf
+        elif turns and 0 not in turns:
+            left, right = left + turns[0], right + turns[0]
     if left > right:
-        raise InputError(f"bbox={tuple(bbox)} crosses the edge of the raster at 180°. Open each side on its own.")
+        raise InputError(f"bbox={bbox!r} crosses the edge of the raster at 180°. Open each side on its own.")
     (west, north), (east, south) = (np.round(~grid.affine @ corner, 6) for corner in ((left, top), (right, bottom)))
     kept = None
     if np.isfinite([west, north, east, south]).all():
         row, col = math.floor(north), math.floor(west)
         kept = Window(row, col, math.ceil(south) - row, math.ceil(east) - col).overlap(Window.whole(grid))
     if kept is None:
-        raise InputError(f"bbox={tuple(bbox)} lies outside the raster. Give west, south, east and north in degrees.")
+        raise InputError(f"bbox={bbox!r} lies outside the raster. Give west, south, east and north in degrees.")
     return kept
 
 
@@ -124,14 +137,10 @@ def _steps_within(plan: Plan, time: str) -> list[int]:
         raise InputError(f"The raster has no dates, so time={time!r} selects nothing. Leave it out.")
     labels = plan.coords[plan.step_dim].values
     dates = labels if plan.step_dim == "time" else labels.astype(str).astype("M8[Y]")
-    first, last = time.split("/", 1) if "/" in time else (time, time)
-    try:
-        inside = np.ones(len(dates), bool) if first in ("", "..") else dates >= np.datetime64(first)
-        if last not in ("", ".."):
-            typed = np.datetime64(last)
-            inside &= dates.astype(typed.dtype) <= typed
-    except (ValueError, TypeError):
-        raise InputError(f"time={time!r} is not a range of dates. Write it as 2023 or 2023-05/2023-07.") from None
+    wanted, moments = parse_range(time), dates.astype("M8[us]")
+    inside = (moments >= np.datetime64(wanted.start or datetime.min)) & (
+        moments <= np.datetime64(wanted.end or datetime.max)
+    )
     if not inside.any():
         start, end = (np.datetime_as_string(date, "D") for date in (dates.min(), dates.max()))
         raise InputError(f"Nothing lies within time={time!r}. The raster runs from {start} to {end}.")

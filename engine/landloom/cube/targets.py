@@ -38,7 +38,7 @@ def check_placed(plan: Plan) -> None:
 
 def record_like(like: Any, plans: Sequence[Plan]) -> dict[str, Any]:
     """`like=` as JSON: its grid, a layer that lies on it if there is one, and the grids that it was chosen for."""
-    if isinstance(like, dict):
+    if isinstance(like, dict) and "transform" in like:
         return dict(like)
     if not isinstance(like, GeoBox):
         check_placed(model := plan_any(like))

@@ -1,7 +1,7 @@
 """Where a cube's steps fall in the year, which is what names its features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -80,6 +80,28 @@ class Timeline:
             return ((months + 1) // 3 % 4 if self.cyclic else (months + 1) // 3).tolist()
         coarse = {"year": months // 12, "month": months}
         return coarse.get(self.cadence, dates.astype("M8[D]").astype(int)).tolist()
+
+    def holding(self, dates: np.ndarray) -> np.ndarray:
+        """The position of the step whose period holds each date, or -1.
+
+        Steps that come several times a day, or at midnight, last until the next. A satellite's pass has its day.
+        """
+        if self.cadence.startswith("day") and not self.cyclic:
+            days, times = self.dates.astype("M8[D]"), np.array(self.times)
+            if self.spacing < DAY or (days == self.dates).all():
+                gaps = np.diff(times, append=times[-1] + self.spacing)
+                ends = times + np.where(gaps <= 1.2 * self.spacing, gaps, self.spacing)
+                minutes = dates.astype("M8[m]").astype(int)
+                latest = np.searchsorted(times, minutes, side="right") - 1
+                return np.where(minutes < ends[latest], latest, -1)
+        own: Sequence[int | str]
+        wanted: Sequence[int | str]
+        if self.cyclic and self.cadence.startswith("day"):
+            own, wanted = self.slots, replace(self, dates=dates).slots
+        else:
+            own, wanted = self.periods(self.dates), self.periods(dates)
+        places = {period: n for n, period in enumerate(own)}
+        return np.array([places.get(period, -1) for period in wanted], int)
 
     def pooled(self, baseline: Sequence[int] | None) -> tuple["Timeline", list[list[int]]]:
         """The timeline of the normals over some years, and the steps that each of them averages."""

@@ -33,6 +33,7 @@ from landloom.kernels.tallies import (
     histogram,
     tally,
 )
+from landloom.lists import split_list
 from landloom.plan import Task
 from landloom.progress import progress_bar
 
@@ -62,7 +63,7 @@ def zonal(
         crs: The CRS of zones that state none. Default: the raster's.
         **settings: Those of `features`. With `time="rows"` there is a row for each zone and date.
     """
-    stats = [stat.lower() for stat in ([stats] if isinstance(stats, str) else stats)]
+    stats = [str(stat).lower() for stat in (split_list(stats) if isinstance(stats, str) else np.ravel(stats))]
     for stat in stats or [""]:
         if stat not in STATISTICS:
             raise unknown("statistic", stat, STATISTICS)

@@ -60,6 +60,8 @@ def as_plan(cube: "xr.Dataset | xr.DataArray | Plan") -> Plan:
 
     if not isinstance(cube, xr.Dataset | xr.DataArray):
         raise InputError(f"A {type(cube).__name__} is not a cube. Give an xarray Dataset or DataArray.")
+    if empty := [dim for dim, size in cube.sizes.items() if not size]:
+        raise InputError(f"The cube has nothing along {empty[0]!r}. Check what was selected: y runs north to south.")
     named = isinstance(cube, xr.DataArray) and cube.name is not None and cube.name not in cube.coords
     dataset = cube.to_dataset() if named else cube
     if isinstance(dataset, xr.Dataset) and (plan := plan_of(dataset)):

@@ -48,6 +48,9 @@ def typed(table: pd.DataFrame, shown: str) -> pd.DataFrame:
                 )
             pointed = point if shown_by != {False} else ~point
         plain = cells.str.replace(",", "").where(pointed, cells.str.replace(".", "").str.replace(",", "."))
+        if cells.str.len().ge(16).any() and _reads(cells, r"\d{1,18}").all():  # identifiers, which floats would round
+            table[name] = cells.map(int).astype("Int64").reindex(table.index)
+            continue
         numbers = plain.str.lstrip("+").astype("float64[pyarrow]").astype(float).reindex(table.index)
         table[name] = numbers.where(~table[name].map(type).isin([int, float]), _own_numbers(table[name]))
     return table

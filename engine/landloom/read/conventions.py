@@ -157,6 +157,7 @@ class Packing:
     offset: float = 0.0
     nodata: tuple[float, ...] = ()
     unsigned: bool = False  # NetCDF 3 has only signed integers, and marks those that are not
+    valid: tuple[int, int] | None = None  # the range of stored integers, outside which they are flags
 
     @classmethod
     def declared(cls, attrs: Attrs) -> Self:
@@ -165,7 +166,7 @@ class Packing:
         nodata = tuple(dict.fromkeys(number for number in numbers if not np.isnan(number)))
         scale, offset = np.ravel(attrs.get("scale_factor", 1))[0], np.ravel(attrs.get("add_offset", 0))[0]
         # A float32 0.0001 is not quite 0.0001, but prints as that.
-        return cls(float(str(scale)), float(str(offset)), nodata, attrs.get("_Unsigned") == "true")
+        return cls(float(str(scale)), float(str(offset)), nodata, attrs.get("_Unsigned") == "true", _valid(attrs))
 
     @property
     def scaled(self) -> bool:
@@ -174,6 +175,10 @@ class Packing:
     def unpack(self, stored: Any, dtype: Any = "float32") -> Any:
         """Physical values, with NaN where missing. Values that already are so are not copied. Takes dask arrays too."""
         values = stored.astype(f"u{stored.dtype.itemsize}") if self.unsigned and stored.dtype.kind == "i" else stored
+        if self.valid and stored.dtype.kind in "iu":
+            low, high = self.valid
+            high = high % 2 ** (8 * stored.dtype.itemsize) if self.unsigned and high < 0 else high
+            values = np.where((values < low) | (values > high), np.float32("nan"), values)
         if self.scaled:
             values = values * np.float64(self.scale) + self.offset
         for nodata in self.nodata:
@@ -198,6 +203,20 @@ class Packing:
     def present(self, stored: Any, variable: Variable) -> Any:
         """Stored values as `variable` describes them."""
         return self.unpack(stored, variable.dtype) if np.dtype(variable.dtype).kind == "f" else stored
+
+
+def _valid(attrs: Attrs) -> tuple[int, int] | None:
+    """CF's range of stored values. One given as floats is often of the physical ones, so it is not trusted."""
+    if not {"valid_range", "valid_min", "valid_max"} & set(attrs):
+        return None
+    stated = attrs.get("valid_range", (attrs.get("valid_min", -(2**62)), attrs.get("valid_max", 2**62)))
+    ends = np.ravel(stated)
+    return (int(ends[0]), int(ends[1])) if ends.dtype.kind in "iu" and len(ends) == 2 else None
+
+
+def end_labelled(labels: np.ndarray, bounds: np.ndarray) -> bool:
+    """Whether periods are labelled by their ends, so that January's mean is dated 1 February."""
+    return bounds.shape == (len(labels), 2) and bool(np.all((labels == bounds[:, 1]) & (labels > bounds[:, 0])))
 
 
 def as_float(pixels: np.ndarray, variable: Variable) -> np.ndarray:

@@ -86,6 +86,8 @@ def _grid(file: Any, url: str) -> GeoBox:
     """The file's grid, turned north up and with longitudes from -180."""
     if not file.count:
         raise InputError(f"{url} holds no raster band. Give a GeoTIFF, NetCDF or Zarr raster.")
+    if file.dtypes[0].startswith("complex"):
+        raise InputError(f"{url} holds complex numbers. Give their amplitude or power, as terrain-corrected radar has.")
     if file.transform.is_identity and (file.gcps[0] or file.rpcs):
         raise InputError(f"{url} is placed by control points, not on a grid. Warp it first, for example with gdalwarp.")
     grid = GeoBox(file.shape, file.transform, file.crs.to_wkt() if file.crs else None)

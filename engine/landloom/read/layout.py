@@ -108,10 +108,13 @@ def _name_time(cube: xr.Dataset) -> xr.Dataset:
     dated = [d for d, index in cube.indexes.items() if index.dtype.kind == "M" or isinstance(index, xr.CFTimeIndex)]
     if len(dated) == 1 and "time" not in cube.variables and "time" not in cube.dims:
         cube = cube.rename({dated[0]: "time"})
-    if isinstance(cube.indexes.get("time"), xr.CFTimeIndex) and cube.time.dt.calendar != "360_day":
-        return cube.convert_calendar("proleptic_gregorian", use_cftime=False)
+    bounds = cube.variables.get(cube.time.attrs.get("bounds")) if "time" in cube.indexes else None
+    if bounds is not None and conventions.end_labelled(cube.time.values, bounds.values):
+        cube = cube.assign_coords(time=bounds.values[:, 0])
     if isinstance(cube.indexes.get("time"), xr.CFTimeIndex):  # 30 February joins the last day that exists
-        months = np.array([f"{t.year:04}-{t.month:02}" for t in cube.time.values], "datetime64[M]")
-        days = np.minimum(months + (cube.time.dt.day.values - 1).astype("m8[D]"), months + 1 - np.timedelta64(1, "D"))
-        return cube.assign_coords(time=days.astype("datetime64[ns]"))
+        times = cube.time.values
+        months = np.array([f"{t.year:04}-{t.month:02}" for t in times], "M8[M]")
+        days = np.minimum(months + np.array([t.day - 1 for t in times], "m8[D]"), months + 1 - np.timedelta64(1, "D"))
+        clock = np.array([3600 * t.hour + 60 * t.minute + t.second for t in times], "m8[s]")
+        return cube.assign_coords(time=days + clock)  # in seconds, since nanoseconds end in 2262
     return cube

@@ -18,13 +18,15 @@ from landloom.errors import InputError, LandloomError, ReadError
 from landloom.grid import Window
 from landloom.plan import Cost, Pixels, Variable, digest
 from landloom.read.arrays import describe
-from landloom.read.conventions import Packing
+from landloom.read.conventions import NODATA_KEYS, Packing
+from landloom.read.downloads import download
 from landloom.read.layout import arrange
-from landloom.read.locations import filesystem, is_local
+from landloom.read.locations import is_local
 from landloom.read.retries import retrying
 from landloom.read.series import SeriesPlan, SeriesTask
 
 _NETCDF_LOCK = threading.RLock()  # the library is not safe for threads
+_UNWRITTEN = 9.969209968386869e36  # what NetCDF holds in floats that were never written, unless it says otherwise
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,9 @@ def _open(source: Source) -> tuple[Any, xr.Dataset]:
         else:
             file = xr.backends.NetCDF4DataStore.open(url if is_local(url) else _download(url, options))
             stored = xr.open_dataset(file, **raw)
+            for layer in stored.values():
+                if layer.dtype.kind == "f" and not set(NODATA_KEYS) & set(layer.attrs):
+                    layer.attrs["_FillValue"] = layer.dtype.type(_UNWRITTEN)
         # All but the axes are unpacked by landloom, as in every other format.
         unpacked: Any = {name: name in stored.dims for name in stored.variables}
         cube = xr.decode_cf(_count_months(stored), mask_and_scale=unpacked, decode_timedelta=False)
@@ -66,9 +71,7 @@ def _open(source: Source) -> tuple[Any, xr.Dataset]:
 
 def _download(url: str, options: Mapping[str, Any]) -> str:
     """A copy that lasts as long as this process, since the NetCDF library reads only local files."""
-    fs, path = filesystem(url, options)
-    copy = os.path.join(_downloads().name, uuid.uuid4().hex)
-    retrying(lambda: fs.get_file(path, copy))
+    download(url, options, copy := os.path.join(_downloads().name, uuid.uuid4().hex))
     return copy
 
 

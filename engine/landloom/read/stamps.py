@@ -28,10 +28,14 @@ def stamp(info: Mapping[str, Any]) -> str | None:
 
 
 def file_stamp(url: str, options: Mapping[str, Any] | None) -> str | None:
+    return stamp(file_info(url, options))
+
+
+def file_info(url: str, options: Mapping[str, Any] | None) -> Mapping[str, Any]:
     fs, path = filesystem(url, options)
     fs.invalidate_cache()
     try:
-        return stamp(retrying(lambda: _info(fs, path)))
+        return retrying(lambda: _info(fs, path))
     except FileNotFoundError:
         raise InputError(f"There is nothing at {url}. Check the spelling, and the keys if it is private.") from None
     except Exception as error:

@@ -8,7 +8,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
@@ -18,7 +18,9 @@ import pandas as pd
 
 from landloom.errors import InputError, LandloomError, redact
 from landloom.read.cells import is_number, typed
+from landloom.read.downloads import download
 from landloom.read.locations import Location, absolute, filesystem, is_local
+from landloom.read.stamps import file_info
 
 TEXT = (".csv", ".tsv", ".txt", ".tab")
 SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -35,7 +37,7 @@ def is_table(location: Location) -> bool:
 
 def read_table(location: Location, storage_options: Mapping[str, Any] | None = None) -> pd.DataFrame:
     """A table, as a GeoDataFrame where the file has geometries. A Parquet file keeps its `attrs`."""
-    name, shown = _name(location), os.fspath(location)
+    name, shown = _name(location), redact(os.fspath(location))
     if not is_table(location):
         raise InputError(f"{shown} is not a table. Give CSV, Excel, Parquet, GeoPackage, GeoJSON or a Shapefile.")
     with _local_copy(absolute(location), storage_options) as path:
@@ -58,11 +60,20 @@ def write_table(table: pd.DataFrame, location: Location) -> None:
     with TemporaryDirectory() as folder:
         saved = Path(folder, PurePosixPath(path).name)
         if suffix in PARQUET:
+            # Parquet has one type to a column, and a spreadsheet's may hold both numbers and text.
+            mixed = [name for name in table.select_dtypes("object") if table[name].dropna().map(type).nunique() > 1]
+            table = table.astype(dict.fromkeys(mixed, "string")) if mixed else table
             table.to_parquet(saved, index=False, compression="lz4", use_dictionary=False)
         elif suffix == ".csv":
             table.map(_inert).rename(columns=_inert).to_csv(saved, index=False)
         else:
-            table.to_file(saved)
+            try:
+                table.to_file(saved)
+            except RuntimeError as error:
+                raise InputError(
+                    f"{location} cannot be saved ({error}). Its format ignores the case of column names, and keeps fid "
+                    "for itself. Rename the column, or save the table as Parquet."
+                ) from None
         if is_local(absolute(location)):
             Path(path).parent.mkdir(parents=True, exist_ok=True)
         fs.put_file(str(saved), path)
@@ -92,18 +103,16 @@ def _name(location: Location) -> str:
 
 @contextmanager
 def _local_copy(url: str, options: Mapping[str, Any] | None) -> Iterator[Path]:
-    fs, path = filesystem(url, options)
-    if not fs.exists(path):
-        raise InputError(f"There is nothing at {url}. Check the spelling, and the keys if it is private.")
     if is_local(url):
+        file_info(url, None)
         yield Path(url)
         return
     with TemporaryDirectory() as folder:
         copy = Path(folder, PurePosixPath(_name(url)).name)
-        fs.get_file(path, str(copy))
+        download(url, options, copy)
         for companion in (".dbf", ".shx", ".prj", ".cpg") if copy.suffix == ".shp" else ():
-            if fs.exists(beside := re.sub(r"\.shp(?=$|\?)", companion, path)):
-                fs.get_file(beside, str(copy.with_suffix(companion)))
+            with suppress(InputError):  # which says that there is none
+                download(re.sub(r"\.shp(?=$|\?)", companion, url), options, copy.with_suffix(companion))
         yield copy
 
 
@@ -146,7 +155,7 @@ def _sheet(path: Path, shown: str) -> pd.DataFrame:
         return pd.DataFrame()
     name, sheet = next(iter(filled.items()))
     if len(filled) > 1:
-        logging.getLogger("landloom").warning(redact(f"{shown} has several sheets. The first, {name!r}, is read."))
+        logging.getLogger("landloom").warning(f"{shown} has several sheets. The first, {name!r}, is read.")
     rows = sheet.head(_LOOK_AHEAD).astype(str).to_numpy().tolist()
     header, start = _find_header(rows, shown)
     return _tidy(sheet.iloc[start:], rows[header], shown)
@@ -157,7 +166,7 @@ def _text(path: Path, shown: str) -> pd.DataFrame:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{shown} is not UTF-8 text. Save it as UTF-8, which Excel calls 'CSV UTF-8'.") from None
-    text = re.sub(r"(?m)^(?:```|#\s|sep=).*$", "", text)  # a code fence, a comment, or Excel's hint
+    text = _uncommented(re.sub(r"(?m)^(?:```|sep=).*$", "", text), shown)  # a code fence, or Excel's hint
     if not text.strip():
         return pd.DataFrame()
     lines = [line.strip(" \n") for line in islice(io.StringIO(text), _LOOK_AHEAD)]
@@ -180,6 +189,20 @@ def _text(path: Path, shown: str) -> pd.DataFrame:
     for name in table.columns[table.dtypes == "object"] if "'" in text else ():
         table[name] = table[name].map(_unmarked)
     return table
+
+
+def _uncommented(text: str, shown: str) -> str:
+    """Comments as empty lines. One just above the data holds the column names, as NumPy and loggers write them."""
+    if top := re.match(r"(?:(?:# .*)?\n)*# (.*)\n(?!# )(.*)", text):
+        names, first = ([cell for cell in re.split(r"[\s,;|]+", line) if cell] for line in top.groups())
+        if any(map(is_number, first)) and not any(map(is_number, names)) and 1 < len(names) == len(first):
+            text = text[: top.start(1) - 2] + text[top.start(1) :]
+    start = re.search(r"(?m)^[^#\n]", text)
+    if start and (rows := len(re.findall(r"(?m)^# .*[,;\t]", text[start.start() :]))):
+        logging.getLogger("landloom").warning(
+            f"{rows} rows of {shown} start with '# ', so they are taken for comments."
+        )
+    return re.sub(r"(?m)^#[ \t].*$", "", text)
 
 
 def _rows(lines: Sequence[str], separator: str) -> list[list[str]]:
@@ -215,7 +238,8 @@ def _find_header(rows: list[list[str]], shown: str) -> tuple[int, int]:
 
 def _is_units(cells: Sequence[str]) -> bool:
     unit = re.compile(r"[(\[].*[)\]]|.*[/°%].*|-|k?m|[cm]m|k?g|s|deg(rees?)?|units?|ppm|dB", re.IGNORECASE)
-    return 2 * sum(bool(unit.fullmatch(cell)) and cell.lower() != "n/a" for cell in cells) >= len(cells)
+    units = [cell for cell in cells if unit.fullmatch(cell) and cell.lower() != "n/a"]
+    return 2 * len(units) >= len(cells) and bool(set(units) - {"-"})  # dashes alone mark missing values
 
 
 def _tidy(body: pd.DataFrame, header: list[str], shown: str) -> pd.DataFrame:

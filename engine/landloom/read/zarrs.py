@@ -188,7 +188,12 @@ def plan_zarr(reader: ChunkReader, listing: Listing, *, measured: bool) -> ZarrP
     mapping_name = next((name for name in (*named, *MAPPING_NAMES) if name in members), None)
     labels = {name: member for name, member in members.items() if name not in rasters and name != mapping_name}
     values = reader.read([(member.array, member.array.whole) for member in labels.values()])
-    decoded = {name: _coordinate(member, stored) for (name, member), stored in zip(labels.items(), values, strict=True)}
+    stored = dict(zip(labels, values, strict=True))
+    if any(
+        a.get("bounds") in stored and conventions.end_labelled(stored[n], stored[a["bounds"]]) for n, a in axes.items()
+    ):
+        return None
+    decoded = {name: _coordinate(member, stored[name]) for name, member in labels.items()}
     coords = {name: coordinate for name, coordinate in decoded.items() if coordinate is not None}
     if len(coords) < len(labels) or any(coords[dim].values.dtype.kind == "M" for dim in used & set(coords) - {"time"}):
         return None
@@ -242,6 +247,8 @@ def _coordinate(member: Member, stored: np.ndarray) -> Coordinate | None:
     gregorian = attrs.pop("calendar", "standard") in ("standard", "gregorian", "proleptic_gregorian")
     if not (since and gregorian and stored.dtype.kind == "i"):
         return None
+    if np.abs(stored).max(initial=0) > np.timedelta64(160 * 365, "D") / np.timedelta64(1, _TICKS[since[1]]):
+        return None  # which may lie beyond the reach of nanoseconds
     dates = np.datetime64(since[2], "ns") + stored.astype(f"m8[{_TICKS[since[1]]}]")
     return Coordinate(member.dims, np.asarray(dates), attrs)
 
