@@ -62,3 +62,10 @@ def test_anything_else_gets_one_message(tmp_path, cli, name, message):
     (tmp_path / "notes.docx").write_text("hello")
     status, text = cli("info", tmp_path / name)
     assert (status, message in text) == (2, True), text
+
+
+def test_each_legend_is_listed_once_with_its_layers():
+    cube = make_cube()
+    cube = cube.assign(again=cube.cover, zone=cube.cover.drop_attrs(deep=False).assign_attrs(flag_values=[1, 2]))
+    text = str(ll.info(cube))
+    assert (text.count("=1+1"), "cover, again: 0 <b>bare" in text, text.endswith("zone: 1, 2")) == (1, True, True)

@@ -82,3 +82,8 @@ def test_notebook_views_keep_names_as_text():
         assert not {"script", "b"} & set(dict(parsed.tags))
         assert any(MARKUP in text for text in parsed.texts)
     assert "not fitted" in ll.models.MLP()._repr_html_()
+
+
+def test_scores_given_as_text_line_up_and_have_true_minus_signs():
+    table = lay_out(pd.DataFrame({"R²": ["-0.04 (-0.2 to 1e-3)"], "p": ["<0.001"], "name": ["-x -1"]}))
+    assert (table.numeric, table.rows[0][1]) == ([True, True, False], ("−0.04 (−0.2 to 1e-3)", "<0.001", "-x -1"))

@@ -1,3 +1,5 @@
+import base64
+import io
 import subprocess
 import sys
 import tracemalloc
@@ -11,6 +13,7 @@ from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.colors import to_rgba_array
+from matplotlib.image import imread
 from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import Transformer
@@ -168,10 +171,47 @@ def test_a_confusion_matrix_has_observed_classes_down(monkeypatch):
 def test_the_web_map_lies_in_the_right_place_and_keeps_names_as_text(cube):
     cover = cube.cover.rename("{{ 6*7 }}</script>")
     drawn = ll.plot.explore(cover)
-    assert_allclose(drawn.get_bounds(), [[37.939, 139.862], [37.942, 139.869]], atol=0.002)
+    assert_allclose(drawn.get_bounds(), [[37.9385, 139.8619], [37.9422, 139.8688]], atol=1e-4)
     html = drawn.get_root().render()
     assert ("&lt;b&gt;bare" in html, "<b>bare" in html, "42&lt;" in html, "}}</script>" in html) == (1, 0, 0, 0)
-    assert "data:image/png" in ll.plot.explore(cube, at="2023-06").get_root().render()
+    assert "NDVI, 2023-06" in ll.plot.explore(cube, at="2023-06").get_root().render()
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        ("EPSG:32654", TRANSFORM),
+        ("EPSG:4326", Affine(6, 0, -180, 0, -4.5, 90)),
+        ("EPSG:4326", Affine(6, 0, 0, 0, -4.5, 90)),
+        ("EPSG:4326", Affine(0.5, 0, 165, 0, -0.5, 0)),
+        ("EPSG:32660", Affine(5000, 0, 650_000, 0, -5000, 4_200_000)),
+        ("EPSG:3413", Affine(1e5, 0, -3e6, 0, -1e5, 2e6)),
+    ],
+    ids=["utm", "world", "0 to 360", "pacific", "antimeridian", "pole"],
+)
+def test_every_pixel_of_the_web_map_is_where_the_browser_will_put_it(crs, transform):
+    cover = make_cube(crs=crs, transform=transform).cover
+    [overlay] = (child for child in ll.plot.explore(cover)._children.values() if hasattr(child, "url"))
+    image = imread(io.BytesIO(base64.b64decode(overlay.url.partition(",")[2])))
+    (south, west), (north, east) = overlay.bounds
+    lon, lat = Transformer.from_crs(crs, 4326, always_xy=True).transform(*np.meshgrid(cover.x, cover.y))
+    mercator, shown = Transformer.from_crs(4326, 3857, always_xy=True), np.abs(lat) < 85
+    top, bottom, y = (mercator.transform(0 * degrees, degrees)[1] for degrees in (north, south, lat[shown]))
+    rows = (top - y) / (top - bottom) * image.shape[0]
+    columns = (lon[shown] - west) % 360 / (east - west) * image.shape[1]
+    palette = dict(zip([*CODES, 255], to_rgba_array([*COLORS, "none"]), strict=True))
+    assert_allclose(image[rows.astype(int), columns.astype(int)], [palette[c] for c in cover.values[shown]], atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_dates_of_a_narrow_strip_do_not_collide():
+    png(picture := ll.plot.months(make_cube((600, 2), months=14)))
+    first, second = (ax._left_title.get_window_extent() for ax in picture.axes[:2])
+    assert first.x1 < second.x0
+
+
+def test_a_class_map_is_found_among_measurements(cube):
+    assert ll.plot.classes(cube).axes[0].get_title("left") == "cover"
 
 
 @pytest.mark.parametrize(
@@ -184,6 +224,16 @@ def test_the_web_map_lies_in_the_right_place_and_keeps_names_as_text(cube):
         (lambda cube: ll.plot.classes(cube, "NDVI"), "not class codes"),
         (lambda cube: ll.plot.rgb(cube, ["NDVI"]), "three layers"),
         (lambda cube: ll.plot.series(cube, lon=37.94, lat=139.86), "outside the raster"),
+        (lambda cube: ll.plot.series(cube, lon="east", lat=38), "one number"),
+        (lambda cube: ll.plot.map(cube, limits=(None, 1)), "two different numbers"),
+        (lambda cube: ll.plot.map(cube, ["NDVI"]), "not a layer's name"),
+        (lambda cube: ll.plot.map(cube, points="plots.gpkg"), "Give a GeoDataFrame"),
+        (lambda cube: ll.plot.map(cube.NDVI.isel(x=0)), "holds no map"),
+        (lambda cube: ll.plot.months(cube, columns=-1), "whole number"),
+        (lambda cube: ll.plot.classes(cube, colors={0: "gren"}), "not a colour"),
+        (lambda cube: ll.plot.classes(cube, names={"bare": 0}), "by class code"),
+        (lambda cube: ll.plot.footprints(cube), "no footprints"),
+        (lambda cube: ll.plot.save(ll.plot.figure()[0], "memory://figure.pdf"), "would be a PNG"),
         (lambda cube: ll.plot.confusion(cube), "no confusion matrix"),
     ],
 )

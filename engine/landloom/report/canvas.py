@@ -76,6 +76,8 @@ def png(picture: Figure, dpi: int = DPI) -> bytes:
 def save(picture: Figure, location: Location, storage_options: Mapping[str, Any] | None = None, dpi: int = DPI) -> None:
     """Write a figure as a PNG, to a path or URL. Only another picture that landloom saved is ever replaced."""
     files, path = filesystem(location, storage_options)
+    if not path.lower().endswith(".png"):
+        raise InputError(f"{location} would be a PNG. End its name in .png, or use the figure's own savefig.")
     ours = f"Software\0{MARK}".encode()
     if files.exists(path) and not (files.isfile(path) and ours in files.cat_file(path, end=256)):
         raise InputError(f"{location} exists and is not a picture that landloom made. Move it, or choose another name.")

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from landloom.clusters.running import run
 from landloom.cube.opening import plan_any
-from landloom.errors import InputError
+from landloom.errors import InputError, number
 from landloom.grid import Window
 from landloom.plan import Plan
 from landloom.read.conventions import as_float
@@ -23,7 +23,7 @@ from landloom.read.series import series_task
 from landloom.report.canvas import ACCENT, BLANK, COLORS, INK, LINE, SOFT, axes_for, finish, plain
 from landloom.report.frames import degrees, mark_degrees
 from landloom.report.legends import quantity
-from landloom.report.places import degree_box
+from landloom.report.places import degree_box, pixel_at
 from landloom.report.reduced import choose_variable
 
 STEPS_PER_TASK = 12
@@ -48,6 +48,7 @@ def series(
     names = [choose_variable(plan, name) for name in asked or timed]
     if plan.step_dim is None or not names or not set(names) <= set(timed):
         raise InputError(f"A series needs layers with one value for each date. This raster has: {timed or 'none'}.")
+    lon, lat = number(lon, "lon"), number(lat, "lat")
     window, steps = _pixel(plan, lon, lat), range(plan.steps)
     jobs = ((n, series_task(plan, steps[n : n + STEPS_PER_TASK], window, names)) for n in steps[::STEPS_PER_TASK])
     with closing(run(jobs, remote=plan.remote)) as results:
@@ -75,6 +76,8 @@ def series(
 
 def footprints(scenes: Any, *, title: str | None = None, ax: Axes | None = None) -> Figure:
     """The outlines of a search's scenes, darker where different ones overlap, with the area that was asked for."""
+    if not hasattr(scenes, "summary"):
+        raise InputError(f"A {type(scenes).__name__} has no footprints. Give the scenes that `ll.search` found.")
     shapes = list(dict.fromkeys(scene.footprint for scene in scenes if scene.footprint is not None))
     if not shapes:
         raise InputError("There are no scenes with footprints to draw. Widen the search.")
@@ -154,17 +157,8 @@ def confusion(result: Any, *, title: str = "Confusion matrix", ax: Axes | None =
 
 
 def _pixel(plan: Plan, lon: float, lat: float) -> Window:
-    import pyproj
-
     grid = plan.grid
-    if grid.crs is None:
-        raise InputError(
-            "The raster has no CRS, so a longitude and latitude cannot be placed on it. Open it with crs=."
-        )
-    x, y = pyproj.Transformer.from_crs("EPSG:4326", grid.crs.proj, always_xy=True).transform(lon, lat)
-    if grid.crs.geographic:
-        x = (x - grid.affine.c) % 360 + grid.affine.c
-    column, row = ~grid.affine @ (x, y)
+    row, column = pixel_at(grid, lon, lat)
     if not (0 <= row < grid.height and 0 <= column < grid.width):
         box = ", ".join(f"{edge:.4f}" for edge in degree_box(grid))
         raise InputError(f"lon={lon}, lat={lat} lies outside the raster, whose west, south, east and north are {box}.")

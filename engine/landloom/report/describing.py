@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from odc.geo.geobox import GeoBox
 
 from landloom.cube.opening import plan_raster
 from landloom.errors import InputError, redact
@@ -116,13 +117,20 @@ def _raster(plan: Plan) -> dict[str, Any]:
         "resolution": [abs(grid.affine.a), abs(grid.affine.e)],
         "units": crs and crs.axis_info[0].unit_name,
         "bounds": list(grid.boundingbox.bbox),
-        "bbox": crs and crs.geodetic_crs and degree_box(grid),
+        "bbox": _box(grid),
         "dimensions": {
             dim: labels(plan, dim) for dim, c in plan.coords.items() if c.dims == (dim,) and dim not in ("y", "x")
         },
         "variables": variables,
         "attributes": plan.attrs,
     }
+
+
+def _box(grid: GeoBox) -> tuple[float, ...] | None:
+    try:
+        return degree_box(grid)
+    except InputError:  # no CRS, a site's own, or another planet's
+        return None
 
 
 def _model(model: Model) -> dict[str, Any]:

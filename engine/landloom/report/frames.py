@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from odc.geo.geobox import GeoBox
 
+from landloom.errors import InputError
 from landloom.report.canvas import BLANK, INK, LINE
 
 
@@ -39,6 +40,8 @@ def draw_image(ax: Axes, pixels: np.ndarray, grid: GeoBox, **scale: Any) -> Any:
 
 def draw_points(ax: Axes, table: Any, grid: GeoBox) -> None:
     """A GeoDataFrame's points as dots, and its polygons as outlines."""
+    if not hasattr(table, "crs"):
+        raise InputError(f"points= is a {type(table).__name__}. Give a GeoDataFrame, as from geopandas.read_file.")
     placed = table.to_crs(grid.crs.proj) if grid.crs is not None and table.crs is not None else table
     shapes = shapely.get_parts(np.asarray(placed.geometry.drop_duplicates()))
     dots = shapely.get_coordinates(shapes[shapely.get_dimensions(shapes) == 0])

@@ -37,7 +37,7 @@ def declared_classes(attrs: Mapping[str, Any], codes: Iterable[int] = ()) -> lis
 def stretch(values: np.ndarray, limits: tuple[float, float] | None = None) -> tuple[float, float]:
     """The user's limits, or else the range that holds all but the outermost 2% at each end."""
     if limits is not None:
-        if np.shape(limits) != (2,) or not limits[0] < limits[1]:
+        if np.shape(limits) != (2,) or np.array(limits).dtype.kind not in "iuf" or not limits[0] < limits[1]:
             raise InputError(f"limits={limits!r} must be two different numbers, the lower first.")
         return limits
     known = values[np.isfinite(values)]

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex, to_rgba_array
+from matplotlib.colors import is_color_like, to_hex, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from odc.geo.geobox import GeoBox
 
 from landloom.cube.opening import plan_any
 from landloom.cube.peeking import MOST_CLASSES
-from landloom.errors import InputError, unknown
+from landloom.errors import InputError, number, unknown
 from landloom.plan import Plan
 from landloom.report import legends
 from landloom.report.canvas import INK, LINE, SOFT, axes_for, figure, finish, plain
@@ -111,7 +111,9 @@ def classes(
     are those of `map`.
     """
     plan = plan_any(raster)
-    plane = planes_of(plan, choose_variable(plan, variable), at)[0]
+    declared = [name for name, layer in plan.variables.items() if "flag_values" in layer.attrs]
+    name = choose_variable(plan, variable)
+    plane = planes_of(plan, declared[0] if variable is None and declared and name not in declared else name, at)[0]
     [values], grid = reduce(plan, [plane], exact=True)
     key = class_key(plan, plane.name, values, names or {}, colors or {})
     ax = axes_for(ax, map_size(grid, beside=0 if legend == "below" else 1.6))
@@ -168,11 +170,12 @@ def sheet(
     name = planes[0].name
     attrs = plan.variables[name].attrs
     shape = stretch_of(plan.grid) * plan.grid.height / plan.grid.width
-    columns = columns or _columns(len(planes), shape)
+    columns = _columns(len(planes), shape) if columns is None else number(columns, "columns", whole=True)
     rows = -(-len(planes) // columns)
     values, grid = reduce(plan, planes, SIZE // columns)
     side = min(7.9 / columns, 4.0, 4.0 / shape)
-    picture, axes = figure(rows, columns, (side * columns + 0.9, rows * (side * shape + 0.28) + 0.3), squeeze=False)
+    size = max(side, 0.8) * columns + 0.9, rows * (side * shape + 0.28) + 0.3  # a panel is as wide as its date
+    picture, axes = figure(rows, columns, size, squeeze=False)
     key = class_key(plan, name, values, {}, {}) if "flag_values" in attrs and cmap is None else None
     scale = {} if key else scale_for(plan, name, values, cmap, limits)
     for ax, plane, pixels in zip(axes.flat, planes, values, strict=False):
@@ -200,7 +203,7 @@ def paint(codes: np.ndarray, key: Sequence[Class]) -> np.ndarray:
 def _columns(panels: int, shape: float) -> int:
     """Columns for a grid somewhat wider than tall, whose last row is as full as can be."""
     ideal = math.sqrt(panels * shape * 1.4)
-    return min(range(1, panels + 1), key=lambda count: abs(count - ideal) + 0.6 * (-panels % count))
+    return min(range(1, min(panels, 12) + 1), key=lambda count: abs(count - ideal) + 0.6 * (-panels % count))
 
 
 def class_key(
@@ -210,6 +213,12 @@ def class_key(
     attrs = plan.variables[name].attrs
     if (codes % 1).any() or (len(codes) > MOST_CLASSES and "flag_values" not in attrs):
         raise InputError(f"{name!r} holds measurements, not class codes. Draw it with `ll.plot.map` and a cmap=.")
+    for code in names:
+        if not isinstance(code, int | np.integer):
+            raise InputError(f"names= has the key {code!r}. Give names by class code, as in {{1: 'forest'}}.")
+    for color in colors.values():
+        if not is_color_like(color):
+            raise InputError(f"{color!r} is not a colour. Give one such as 'green' or '#16694f'.")
     key = legends.declared_classes(attrs, [*names, *codes.astype(int).tolist()])
     key = [entry._replace(name=str(names.get(entry.code, entry.name))) for entry in key]
     for label in colors.keys() - {part for entry in key for part in entry[:2]}:

@@ -41,6 +41,11 @@ class Page:
     notice: str | None = None
     _blocks: list[dict[str, Any]] = field(default_factory=list, init=False, repr=False)
 
+    def caution(self, text: str) -> Self:
+        """Add to the notice."""
+        self.notice = f"{self.notice or ''} {text}".strip()
+        return self
+
     def section(self, heading: str, *paragraphs: str) -> Self:
         return self._add("heading", text=heading).text(*paragraphs)
 

@@ -20,6 +20,7 @@ from landloom.plan import Plan, Task, Variable
 from landloom.progress import progress_bar
 from landloom.read.conventions import STEP_DIMS, as_float
 from landloom.read.images import ImagePlan
+from landloom.views import some
 
 SIZE = 1400  # pixels along a copy's longer side, at most
 _PERIOD_UNITS = {"month": "M", "season": "M", "year": "Y"}
@@ -60,10 +61,14 @@ def labels(plan: Plan, dim: str) -> list[str]:
 
 def choose_variable(plan: Plan, name: str | None) -> str:
     """The variable that a user means, in any letter case. By default the prediction, or else the first."""
+    if not plan.variables:
+        raise InputError("The cube holds no map. Give one whose layers have the dimensions y and x.")
+    if not isinstance(name, str | None):
+        raise InputError(f"{name!r} is not a layer's name. Give one of: {some(list(plan.variables), 20)}.")
     if name is None:
         return min(plan.variables, key=lambda known: {"prediction": 0, "count": 2}.get(known, 1))
     spelled = {known.casefold(): known for known in plan.variables}
-    if name not in plan.variables and str(name).casefold() not in spelled:
+    if name not in plan.variables and name.casefold() not in spelled:
         raise unknown("variable", name, plan.variables)
     return name if name in plan.variables else spelled[name.casefold()]
 

@@ -1,6 +1,7 @@
 """Data frames as rows of text, with the decimals that each column needs."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -9,6 +10,9 @@ import numpy as np
 
 MISSING = "–"
 Format = str | Callable[[Any], str]
+
+_NUMBERS = re.compile(r"–?|[<+−-]?\d.{0,30}")  # a cell that starts with a number, as a score with its interval does
+_HYPHEN = re.compile(r"(?<!\w)-(?=\d)")
 
 
 class Table(NamedTuple):
@@ -31,8 +35,9 @@ def lay_out(table: Any, formats: Mapping[Any, Format] | Format | None = None, bo
     for name, column in frame.items():
         values = [None if pd.isna(value) is True else value for value in column]
         chosen = formats.get(name) if isinstance(formats, Mapping) else formats
-        columns.append(column_text(values, chosen, years=str(name).lower() == "year"))
-        numeric.append(all(text[:1] in "0123456789+−-–" and len(text) < 32 for text in columns[-1]))
+        texts = column_text(values, chosen, years=str(name).lower() == "year")
+        numeric.append(all(_NUMBERS.fullmatch(text) for text in texts))
+        columns.append([_HYPHEN.sub("−", text) for text in texts] if numeric[-1] else texts)
     stressed = [label in bold for label in frame.index]
     rows = list(zip(stressed, zip(*columns, strict=True), strict=False))
     return Table([_label(name) for name in header], numeric, len(levels), rows)

@@ -1,6 +1,7 @@
 """What `info` found, in words."""
 
 import math
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -60,8 +61,17 @@ def _raster(found: Found) -> dict[str, str]:
     width = max((len(name) for name, _ in layers[:MOST_LAYERS]), default=0)
     lines = [f"{name:<{width}}  {_layer(layer)}" for name, layer in layers[:MOST_LAYERS]]
     named["Layers"] = "\n".join(lines + [f"and {len(layers) - MOST_LAYERS:,} more"] * (len(layers) > MOST_LAYERS))
-    keys = [[f"{c['code']} {c['name']}" for c in layer["classes"]] for _, layer in layers if "classes" in layer]
-    return named | {"Classes": "\n".join(some(key, 12) for key in keys[:MOST_LAYERS])}
+    return named | {"Classes": _classes(dict(layers[:MOST_LAYERS]))}
+
+
+def _classes(layers: Found) -> str:
+    """Each legend once and, if there are several, after the layers that have it."""
+    owners: dict[str, list[str]] = {}
+    for name, layer in layers.items():
+        if "classes" in layer:
+            entries = [" ".join(dict.fromkeys([str(entry["code"]), entry["name"]])) for entry in layer["classes"]]
+            owners.setdefault(some(entries, 12), []).append(name)
+    return "\n".join(f"{', '.join(names)}: " * (len(owners) > 1) + key for key, names in owners.items())
 
 
 def _layer(layer: Found) -> str:
@@ -118,7 +128,7 @@ def _settings(settings: Found) -> str:
         if lines[-1] and len(lines[-1]) + len(text) > 80:
             lines.append("")
         lines[-1] += f"{text}; "
-    return "\n".join(line.strip() for line in lines).removesuffix(";")
+    return "\n".join(textwrap.fill(line, 100, break_long_words=False) for line in lines).removesuffix(";")
 
 
 def _pairs(settings: Found) -> list[str]:
