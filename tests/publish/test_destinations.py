@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 import landloom as ll
 from landloom.publish import geotiff
+from support.archives import write_tif
 from support.pictures import make_cube
 
 
@@ -88,6 +89,7 @@ def test_pictures_go_to_a_folder_or_to_one_file(store, tmp_path):
     [
         (["out", "--format", "geotif"], "Choose from: cog, geozarr, png"),
         (["out.tif"], "makes 3 GeoTIFFs"),
+        (["out.gif"], "cannot be a .gif"),
         (["out.png", "--format", "cog"], "no name for the format cog"),
         (["out", "--variables", "NVDI"], "Did you mean 'NDVI'"),
         (["out", "--bbox", "1,2,3"], "not four numbers"),
@@ -105,3 +107,63 @@ def test_bad_requests_get_one_message(store, cli, monkeypatch, arguments, messag
 def test_a_raster_with_no_crs_is_refused(tmp_path):
     with pytest.raises(ll.InputError, match="no CRS"):
         ll.export(make_cube(crs=None), tmp_path)
+
+
+@pytest.mark.parametrize(("format", "about"), [("cog", "GeoTIFFs"), ("geozarr", "1 level"), ("png", "2 pictures")])
+def test_an_export_prints_one_line(store, tmp_path, cli, format, about):
+    status, text = cli("export", store, tmp_path / "out", "--format", format)
+    assert (status, len(text.splitlines()), about in text) == (0, 1, True), text
+
+
+@pytest.mark.parametrize("format", ["cog", "geozarr"])
+def test_dates_that_an_export_lacks_neither_vanish_unasked_nor_linger(store, tmp_path, format):
+    out = tmp_path / "out"
+    ll.export(store, out, format)
+    before = contents(out)
+    ll.write(make_cube(months=1, seed=1), store, overwrite=True)
+    with pytest.raises(ll.InputError, match="--overwrite"):
+        ll.export(store, out, format)
+    assert contents(out) == before
+    ll.export(store, out, format, overwrite=True)
+    assert (len(list(out.glob("NDVI*.tif"))) if format == "cog" else ll.open(out).sizes["time"]) == 1
+
+
+@pytest.mark.parametrize("target", ["out", "out/cover.tif", "link/cover.tif"])
+def test_an_exported_file_survives_being_the_source(store, tmp_path, target):
+    ll.export(store, tmp_path / "out")
+    (tmp_path / "link").symlink_to(tmp_path / "out")
+    before = contents(tmp_path / "out")
+    with pytest.raises(ll.InputError, match="is the input"):
+        ll.export(tmp_path / "out/cover.tif", tmp_path / target, bbox=(139.862, 37.939, 139.865, 37.94), overwrite=True)
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_nothing_is_put_inside_anyones_store(tmp_path, version):
+    make_cube().to_zarr(tmp_path / "theirs", zarr_format=version, consolidated=False)
+    with pytest.raises(ll.InputError, match="inside the store"):
+        ll.export(make_cube(), tmp_path / "theirs/NDVI/tifs")
+
+
+def test_one_picture_leaves_nothing_out_in_silence(tmp_path):
+    assert "NDVI, one of 2 layers" in str(ll.export(make_cube(months=1), tmp_path / "one.png"))
+    with pytest.raises(ll.InputError, match="makes 37 maps"):
+        ll.export(make_cube(months=37), tmp_path / "many.png")
+
+
+@pytest.mark.parametrize("crs", ['LOCAL_CS["site",UNIT["metre",1]]', "IAU_2015:49910"])
+def test_a_crs_that_is_not_of_this_earth_has_no_catalog_and_no_box(tmp_path, crs):
+    cover = tmp_path / "in.tif"
+    write_tif(cover, np.ones((4, 4), "f4"), crs=crs)
+    with pytest.raises(ll.InputError, match="no place on Earth"):
+        ll.export(cover, tmp_path / "out")
+    ll.export(cover, tmp_path / "one.tif")
+    assert ll.info(tmp_path / "one.tif")["bbox"] is None
+
+
+def test_a_users_file_in_a_level_of_a_pyramid_survives_overwrite(store, tmp_path):
+    ll.export(store, tmp_path / "out.zarr")
+    (tmp_path / "out.zarr/0/style.qml").write_text("mine")
+    with pytest.raises(ll.InputError, match="Move that out"):
+        ll.export(store, tmp_path / "out.zarr", overwrite=True)
+    assert (tmp_path / "out.zarr/0/style.qml").read_text() == "mine"

@@ -10,16 +10,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from landloom.errors import InputError
+from landloom.errors import InputError, redact
 from landloom.grid import grid_record, tile_window
 from landloom.plan import Plan, digest
 from landloom.read.locations import filesystem, is_local, is_web
 from landloom.read.retries import retrying
-from landloom.store.folder import RECORD, Folder
+from landloom.store.folder import Folder
 from landloom.store.metadata import plain
 
 LIST = ".landloom-export.json"
 FORMAT = 1
+ZARR_MARKS = {"zarr.json", ".zgroup"}
 WAY_OUT = "Choose another place, or replace it with --overwrite (overwrite=True)."
 
 
@@ -49,6 +50,16 @@ def file_stems(names: Iterable[str]) -> list[str]:
     return list(stems.values())
 
 
+def check_folder(url: str, options: Mapping[str, Any] | None = None) -> None:
+    """Refuse a folder for results that is a file or lies below one, or that lies inside a Zarr store."""
+    files, path = filesystem(url, options)
+    parents = [str(parent) for parent in Path(path).parents] if is_local(url) else []
+    if file := next((place for place in [path, *parents] if files.isfile(place)), None):
+        raise InputError(f"{file} is a file, and the results need a folder. Choose another path.")
+    if store := next((place for place in parents for mark in ZARR_MARKS if files.isfile(f"{place}/{mark}")), None):
+        raise InputError(f"{url} lies inside the store {store}, and would be lost with it. Choose another path.")
+
+
 class Destination:
     """A folder, or one named file in it."""
 
@@ -60,25 +71,24 @@ class Destination:
         self.folder, self.overwrite = Folder(url or "/", options), overwrite
         self._fs, self._path = filesystem(self.folder.url, options)
         self._sizes: dict[str, int] = {}
-        parents = [str(parent) for parent in Path(self._path).parents] if is_local(url) else []
-        if file := next((path for path in [self._path, *parents] if self._fs.isfile(path)), None):
-            raise InputError(f"{file} is a file, and an export needs a folder. Choose another path.")
-        if store := next((path for path in parents if self._fs.exists(f"{path}/{RECORD}/zarr.json")), None):
-            raise InputError(f"{url} lies inside the store {store}, and would be lost with it. Choose another path.")
+        check_folder(self.folder.url, options)
 
     @contextmanager
     def claim(self, kind: str, plan: Plan, names: Sequence[str]) -> Iterator[None]:
         """Take these names for an export, and afterwards remove the rest of any export that it replaced."""
         present, mark = self._present(), digest(kind, self.only, identity(plan) or uuid.uuid4().hex)
-        if {"zarr.json", ".zgroup"} & present.keys():
+        if ZARR_MARKS & present.keys():
             raise InputError(f"{self.folder.url} is a Zarr store. Choose another folder for the export.")
         listed = {name: entry for name, entry in self._listed().items() if name in present}
         taken = [name for name in names if name in present]
-        for name in taken:
-            self._check_replaceable(name, listed.get(name), mark, present[name])
-        replaced = set() if self.only else {listed[name].export for name in taken}
+        replaced = set() if self.only else {listed[name].export for name in taken if name in listed}
         stale = {name for name, entry in listed.items() if entry.export in replaced} - set(names)
         stale = {name for name in stale if not _changed(name, listed[name], present[name])}
+        self._spare_source(plan, [*taken, *stale])
+        for name in taken:
+            self._check_replaceable(name, listed.get(name), mark, present[name])
+        if stale and not self.overwrite:
+            raise InputError(f"{self.url(max(stale))} is no part of this export, which would remove it. {WAY_OUT}")
         self._fs.makedirs(self._path, exist_ok=True)
         self._save(listed | dict.fromkeys([*names, *stale], Entry(mark, None)))
         # Neither an old catalog nor old statistics may stand beside new pixels.
@@ -119,6 +129,11 @@ class Destination:
         self._fs.invalidate_cache()
         entries = self._fs.ls(self._path, detail=True) if self._fs.exists(self._path) else []
         return {entry["name"].rstrip("/").rpartition("/")[2]: entry["size"] for entry in entries}
+
+    def _spare_source(self, plan: Plan, names: Iterable[str]) -> None:
+        source, resolve = plan.settings.get("open"), os.path.realpath if self.local else redact
+        if source and any(resolve(self.url(name)) == resolve(source) for name in names):
+            raise InputError(f"{source} is the input of this export, and would be lost. Choose another place.")
 
     def _check_replaceable(self, name: str, entry: Entry | None, mark: str, size: int) -> None:
         if entry is None:

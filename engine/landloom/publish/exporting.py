@@ -17,6 +17,10 @@ from landloom.read.locations import Location, absolute
 from landloom.report.reduced import choose_variable
 
 FORMATS = {"cog": "cogs", "geozarr": "geozarr", "png": "previews"}  # and the module that writes each
+OTHER_FILES = (  # names that ask for a file, and must not become a folder of GeoTIFFs
+    "nc", "nc4", "h5", "hdf", "jp2", "img", "vrt", "asc", "jpg", "jpeg", "gif", "webp", "pdf", "svg", "html", "zip",
+    "csv", "xlsx", "parquet", "json", "geojson", "gpkg", "shp", "kml", "kmz",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def export(
 
 def choose_format(format: str | None, url: str) -> str:
     suffix = url.lower().rpartition(".")[2]
-    if suffix in ("nc", "jpg", "jpeg", "pdf", "svg", "csv", "gpkg", "shp", "kml", "kmz"):
+    if suffix in OTHER_FILES:
         raise InputError(f"An export cannot be a .{suffix} file. Give a folder, or a name in .tif, .png or .zarr.")
     implied = {"tif": "cog", "tiff": "cog", "png": "png", "zarr": "geozarr"}.get(suffix)
     kind = str(format or implied or "cog").lower()

@@ -1,7 +1,9 @@
 """A plan as GeoZarr: a pyramid of ordinary stores, with the proj, spatial and multiscales conventions at v0.1."""
 
 import copy
+import io
 import json
+from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +19,8 @@ from landloom.publish.halving import halved
 from landloom.report.places import crs_code
 from landloom.store import guards, metadata, writing
 from landloom.store.folder import RECORD, Folder
+from landloom.store.record import Record
+from landloom.store.resuming import describe, place_in
 
 CHUNK = 512  # also the longest side of the coarsest level
 MARK = "landloom_export"
@@ -37,7 +41,8 @@ def write(plan: Plan, destination: Destination, progress: bool) -> tuple[str, li
     grids: list[GeoBox] = []
     while True:
         url = f"{folder.url}/{len(grids)}"
-        writing.write(_placed(level), url, storage_options=folder.options, progress=progress and not grids)
+        with redirect_stdout(io.StringIO()):  # a level's progress bar is wanted, but not its closing line
+            writing.write(_placed(level), url, storage_options=folder.options, progress=progress)
         grids.append(level.grid)
         if max(level.grid.shape) <= CHUNK:
             break
@@ -54,14 +59,23 @@ def _prepare(folder: Folder, plan: Plan, mark: dict[str, str | None], overwrite:
     except ValueError:
         earlier = {}
     if overwrite:
-        guards.check_destination(folder, plan, overwrite=True)
+        levels = [Folder(f"{folder.url}/{name}", folder.options) for name in folder.entries() if name.isdigit()]
+        for store in [folder, *levels]:
+            guards.check_destination(store, plan, overwrite=True)
         guards.clear(folder)
         folder.remove(RECORD)
     elif "zarr.json" not in folder.entries():
         guards.check_destination(folder, plan, overwrite=False)
     elif mark[MARK] is None or earlier.get(MARK) != mark[MARK]:
         raise InputError(f"{folder.url} is a Zarr store, and maybe not an export of this raster. {WAY_OUT}")
+    elif _holds_other_steps(Record.open(f"{folder.url}/0", folder.options), _placed(plan)):
+        raise InputError(f"{folder.url} has dates that this export lacks. {WAY_OUT}")
     _put_root(folder, mark, 0)
+
+
+def _holds_other_steps(finest: Record | None, plan: Plan) -> bool:
+    """A store keeps the steps that a job leaves out, and they would pass for part of this export."""
+    return finest is not None and len(place_in(finest, plan, describe(plan, None, None)).record.done) > plan.steps
 
 
 def _placed(plan: Plan) -> Plan:
