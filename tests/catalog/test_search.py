@@ -104,6 +104,94 @@ def test_an_area_file_in_any_crs(tmp_path):
         ll.search(ITEMS, area=tmp_path / "absent.gpkg")
 
 
+def test_a_saved_list_of_a_catalogs_items_still_finds_their_files(tmp_path):
+    catalog = pystac.Catalog("root", "A static catalog")
+    catalog.add_items([pystac.Item.from_dict(record) for record in ITEMS[:2]])
+    catalog.normalize_and_save(str(tmp_path / "static"), pystac.CatalogType.SELF_CONTAINED)
+    pystac.ItemCollection(catalog.get_items()).save_object(str(tmp_path / "found.json"))
+
+    def href():
+        return ll.search(tmp_path / "found.json").items[1]["assets"]["red"]["href"]
+
+    assert href() == str(tmp_path / "static/scene-001/1/red.tif")
+    (tmp_path / "1").mkdir()
+    (tmp_path / "1/red.tif").touch()  # a mirror, whose items still link to where they came from
+    assert href() == str(tmp_path / "1/red.tif")
+
+
+def test_a_saved_page_of_a_search_is_not_continued_and_a_paged_file_is(tmp_path):
+    def page(name, items, **link):
+        content = {"type": "FeatureCollection", "features": items, "links": [{"rel": "next", **link}]}
+        (tmp_path / name).write_text(json.dumps(content))
+        return tmp_path / name
+
+    with serve(tmp_path) as server:
+        page("last.json", ITEMS[2:3], href=f"{server.url}/search?token=next")
+        assert len(ll.search(page("first.json", ITEMS[:2], href="last.json"))) == 3 and not server.log
+        page("posted.json", ITEMS[:2], href=f"{server.url}/search", method="POST", body={"next": 2})
+        assert len(ll.search(f"{server.url}/posted.json")) == 2
+
+
+def test_one_item_to_a_line(tmp_path):
+    (tmp_path / "items.ndjson").write_text("".join(f"{json.dumps(record)}\n" for record in ITEMS))
+    assert ids(ll.search(tmp_path / "items.ndjson", **QUERY)) == MATCHES
+
+
+@pytest.mark.parametrize(
+    ("document", "reason"),
+    [
+        ({"type": "FeatureCollection", "features": None}, "not STAC"),
+        ({"type": "Catalog", "links": [1, {"rel": "item", "href": 5}]}, "no STAC document"),
+        ([item(0, datetime="0001-01-01T01:00:00Z")], "outside the years"),
+        ([item(0, datetime="9999-01-01T01:00:00Z")], "outside the years"),
+    ],
+)
+def test_a_malformed_document_gets_one_message(tmp_path, cli, document, reason):
+    (tmp_path / "bad.json").write_text(json.dumps(document))
+    status, said = cli("search", tmp_path / "bad.json")
+    assert status == 2 and reason in said
+
+
+def test_a_collection_is_named_in_any_case_and_the_choices_are_listed():
+    items = [ITEMS[0], ITEMS[1] | {"collection": "other"}]
+    assert ids(ll.search(items, collection="OWN")) == ["scene-000"]
+    with pytest.raises(ll.InputError, match="Choose from: other, own"):
+        ll.search(items, collection="third")
+
+
+def test_an_api_of_several_collections_lists_them(tmp_path):
+    extent = {"spatial": {"bbox": [[0, 0, 1, 1]]}, "temporal": {"interval": [[None, None]]}}
+    common = {"stac_version": "1.0.0", "description": "Several", "links": []}
+    collections = [common | {"type": "Collection", "id": name, "license": "MIT", "extent": extent} for name in "ab"]
+
+    def answer(request):
+        classes = [f"https://api.stacspec.org/v1.0.0/{name}" for name in ("core", "item-search", "collections")]
+        links = [{"rel": rel, "href": f"{request.server.url}/collections"} for rel in ("search", "data")]
+        root = common | {"type": "Catalog", "id": "api", "conformsTo": classes, "links": links}
+        return request.reply(200, root if request.route == "/" else {"collections": collections, "links": []})
+
+    with serve(None, answer) as server, pytest.raises(ll.InputError, match=r"serves 2 .* --collection: a, b$"):
+        ll.search(server.url)
+
+
+def test_scenes_as_a_table_whose_rows_select_them():
+    scenes = ll.search([*ITEMS[:3], item(3, **{"eo:cloud_cover": None, "platform": "Sentinel-2B"})])
+    table = scenes.to_geopandas()
+    assert list(table.id) == ids(scenes) and table.crs == "EPSG:4326"
+    assert list(table.time) == [datetime(2023, 1, day, 10) for day in (1, 2, 3, 4)]
+    assert list(table.cloud.fillna(-1)) == [0, 1, 2, -1] and table.platform[3] == "sentinel2b"
+    assert table.geometry[1].equals(shapely.box(15, 50, 16, 51))
+    assert ids(scenes[table.cloud > 0]) == ids(scenes[[1, 2]]) == ["scene-001", "scene-002"]
+
+
+def test_saving_makes_its_folder_and_refuses_a_name_that_would_not_load(tmp_path):
+    scenes = ll.search(ITEMS[:2])
+    scenes.save(tmp_path / "new/items.json")
+    assert ids(ll.search(tmp_path / "new/items.json")) == ids(scenes)
+    with pytest.raises(ll.InputError, match=r"Name a \.json file"):
+        scenes.save(tmp_path / "items.parquet")
+
+
 def test_the_command_saves_items_and_replaces_nothing_else(tmp_path, cli):
     source, out = save_items(tmp_path, ITEMS), tmp_path / "found.json"
     for _ in range(2):

@@ -1,5 +1,6 @@
 """Searching a STAC API, in spite of its rate limits, time-outs and paging faults."""
 
+import textwrap
 import time
 import warnings
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from urllib3 import Retry
 from landloom.catalog.areas import query_boxes
 from landloom.catalog.documents import check_count, checked
 from landloom.catalog.times import TimeRange
-from landloom.errors import InputError, ReadError, unknown
+from landloom.errors import InputError, ReadError
 from landloom.read.retries import pause
 
 PAGE, SMALLEST_PAGE = 100, 5
@@ -94,7 +95,7 @@ def api_items(
 def _only_collection(client: Client, url: str) -> str:
     names = [collection.id for collection in client.get_collections()]
     if len(names) != 1:
-        listed = str(unknown("collection", "", names)).partition("Choose from: ")[2]
+        listed = textwrap.shorten(", ".join(names), 1000, placeholder=" …")
         raise InputError(f"{url} serves {len(names)} collections. Name one with --collection: {listed}")
     return names[0]
 

@@ -4,10 +4,12 @@ A shape that crosses it is held in one piece, with longitudes that run on past 1
 """
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyproj
 import shapely
 from shapely.affinity import translate
 from shapely.geometry import shape
@@ -15,12 +17,13 @@ from shapely.geometry import shape
 from landloom.errors import InputError
 
 _ORDER = "Give west,south,east,north in degrees."
+_SHORTEST_EDGE_M = 20
 
 
 def parse_bbox(bbox: str | Sequence[float]) -> shapely.Geometry:
     """A box from its west, south, east and north edges. One with west > east crosses the antimeridian."""
     try:
-        parts = bbox.strip("()[] ").replace(",", " ").replace(";", " ").split() if isinstance(bbox, str) else bbox
+        parts = re.findall(r"[^\s,;()[\]]+", bbox.replace("−", "-")) if isinstance(bbox, str) else bbox
         west, south, east, north = map(float, parts)
     except (TypeError, ValueError):
         raise InputError(f"The box {bbox!r} is not four numbers. {_ORDER}") from None
@@ -93,11 +96,27 @@ def _geometries(area: Any) -> list[shapely.Geometry]:
         area = (geopandas.read_parquet if str(area).lower().endswith("parquet") else geopandas.read_file)(area)
     if isinstance(area, list | tuple):
         return [geometry for part in area for geometry in _geometries(part)]
-    if getattr(area, "crs", None) is not None:
-        area = area.to_crs("EPSG:4326")
     record = getattr(getattr(area, "geometry", area), "__geo_interface__", area)
-    shapes = [feature.get("geometry", feature) for feature in record.get("features", [record])]
-    return [shape(geometry) for geometry in shapes if geometry]
+    records = [feature.get("geometry", feature) for feature in record.get("features", [record])]
+    shapes = [shape(geometry) for geometry in records if geometry]
+    return _in_degrees(shapes, pyproj.CRS(area.crs)) if shapes and getattr(area, "crs", None) is not None else shapes
+
+
+def _in_degrees(shapes: Any, crs: pyproj.CRS) -> list[shapely.Geometry]:
+    """Edges that are straight on a map are curved in degrees, so they are first cut into short ones."""
+    transform = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform
+    if crs.is_projected:
+        west, south, east, north = shapely.total_bounds(shapes)
+        shortest = _SHORTEST_EDGE_M / crs.axis_info[0].unit_conversion_factor
+        shapes = shapely.segmentize(shapes, max(shortest, (east - west + north - south) / 8192))
+        if any(shapely.contains_xy(shapes, *transform(0, pole, direction="INVERSE")).any() for pole in (-90, 90)):
+            raise LookupError("it goes round a pole. Give a box with --bbox, such as -180,-90,180,-80.")
+    points = np.transpose(transform(*shapely.get_coordinates(shapes).T))
+    if not np.isfinite(points).all():
+        raise LookupError(f"its coordinates lie outside its CRS, {crs.name}. Save it with the right one.")
+    if crs.is_projected and np.ptp(turned := points[:, 0] % 360) < 180 < np.ptp(points[:, 0]):  # across 180°
+        points[:, 0] = turned
+    return list(shapely.transform(shapes, lambda _: points))
 
 
 def _unwrap(geometry: shapely.Geometry) -> shapely.Geometry:

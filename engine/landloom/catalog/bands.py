@@ -180,7 +180,8 @@ def _rasters(scene: Scene) -> Iterator[tuple[str, Mapping[str, Any]]]:
 
 
 def _described(entry: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    return entry.get("bands") or entry.get("eo:bands") or []
+    bands = entry.get("bands") or entry.get("eo:bands") or []
+    return [band if isinstance(band, Mapping) else {} for band in bands]  # before STAC 1.0 they were indices
 
 
 def _labels(band: Mapping[str, Any]) -> set[str]:
@@ -189,7 +190,7 @@ def _labels(band: Mapping[str, Any]) -> set[str]:
 
 def _nth(bands: Any, place: int) -> Mapping[str, Any]:
     bands = [bands] if isinstance(bands, Mapping) else bands or []
-    return bands[place - 1] if place <= len(bands) else {}
+    return bands[place - 1] if 1 <= place <= len(bands) and isinstance(bands[place - 1], Mapping) else {}
 
 
 def _stated(entry: Mapping[str, Any], properties: Mapping[str, Any], band: int) -> dict[str, Any]:

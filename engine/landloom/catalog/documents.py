@@ -9,7 +9,7 @@ from urllib.parse import unquote, urljoin
 
 from landloom.errors import InputError
 from landloom.read.fetch import failure
-from landloom.read.locations import absolute, filesystem, is_local
+from landloom.read.locations import absolute, filesystem, is_local, is_web
 from landloom.read.retries import retrying
 
 MOST_ITEMS = 1_000_000
@@ -20,7 +20,10 @@ Options = Mapping[str, Any] | None
 def read_document(url: str, options: Options) -> Any:
     fs, path = filesystem(url, options)
     try:
-        return json.loads(retrying(lambda: fs.cat_file(path)))
+        content = retrying(lambda: fs.cat_file(path))
+        if path.partition("?")[0].lower().endswith((".ndjson", ".jsonl")):
+            return [json.loads(line) for line in content.splitlines() if line.strip()]
+        return json.loads(content)
     except (FileNotFoundError, IsADirectoryError):
         raise InputError(f"There is no STAC document at {url}. Check the path or URL.") from None
     except (ValueError, RecursionError) as error:
@@ -38,7 +41,8 @@ def items_in(document: Any, url: str, options: Options) -> Iterator[dict[str, An
             for document, url in level:
                 yield from (checked(item, url) for item in _own_items(document, url))
                 if isinstance(document, dict) and document.get("type") != "Feature":
-                    onward += [resolve(href, url) for href in links(document, "child", "item", "next")]
+                    onward += [resolve(href, url) for href in links(document, "child", "item")]
+                    onward += _next_pages(document, url)
             onward = [href for href in dict.fromkeys(onward) if href not in seen]
             seen.update(onward)
             check_count(len(seen))
@@ -65,8 +69,8 @@ def checked(item: Any, base: str | None) -> dict[str, Any]:
     """An item with absolute hrefs. `base` is where it was read from."""
     if not (isinstance(item, dict) and "id" in item and all(isinstance(item.get(part), dict) for part in _PARTS)):
         raise InputError(f"{base or 'The source'} holds something that is not a STAC item: {str(item)[:60]}.")
-    base = base or next(iter(links(item, "self")), os.path.join(os.getcwd(), "item.json"))
     assets = {key: entry for key, entry in item["assets"].items() if isinstance(entry, dict) and entry.get("href")}
+    base = _home(item, [str(entry["href"]) for entry in assets.values()], base)
     return {**item, "assets": {key: _placed(entry, base) for key, entry in assets.items()}}
 
 
@@ -74,7 +78,8 @@ _PARTS = ("properties", "assets")
 
 
 def links(document: Mapping[str, Any], *relations: str) -> list[str]:
-    return [link["href"] for link in document.get("links") or () if link.get("rel") in relations and link.get("href")]
+    """The hrefs of a document's links of these kinds."""
+    return [str(link["href"]) for link in _links(document) if link.get("rel") in relations]
 
 
 def resolve(href: str, base: str) -> str:
@@ -92,17 +97,41 @@ def check_count(count: int) -> None:
         raise InputError(f"The source has more than {MOST_ITEMS:,} items. Narrow the area or the dates.")
 
 
+def _links(document: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [link for link in document.get("links") or () if isinstance(link, dict) and link.get("href")]
+
+
+def _next_pages(document: Mapping[str, Any], url: str) -> list[str]:
+    """A page that was saved from an API still links to the rest of that search, which is no part of the file."""
+    onward = [link for link in _links(document) if link.get("rel") == "next" and link.get("method", "GET") == "GET"]
+    pages = [resolve(str(link["href"]), url) for link in onward]
+    return [page for page in pages if is_web(url) or not is_web(page)]
+
+
+def _home(item: Mapping[str, Any], hrefs: list[str], base: str | None) -> str:
+    """What an item's hrefs are relative to. pystac leaves them so when it gathers a catalog's items in one file."""
+    own = next(iter(links(item, "self")), None)
+    if base is None:
+        return resolve(own or "item.json", os.path.abspath("item.json"))
+    if own is None or not own.endswith(".json") or not is_local(base):
+        return base
+    beside = (resolve(href, base) for href in hrefs if is_local(href) and not os.path.isabs(href))
+    return base if any(map(os.path.exists, beside)) else resolve(own, base)
+
+
 def _placed(entry: dict[str, Any], base: str) -> dict[str, Any]:
     href = resolve(str(entry["href"]), base)
     return entry if href == entry["href"] else {**entry, "href": href}
 
 
 def _own_items(document: Any, url: str) -> list[Any]:
-    kind = document.get("type") if isinstance(document, dict) else None
-    if isinstance(document, list) or kind in ("Feature", "FeatureCollection"):
-        return [document] if kind == "Feature" else document.get("features", []) if kind else document
-    if kind in ("Catalog", "Collection") or (isinstance(document, dict) and "stac_version" in document):
-        return []
+    match document:
+        case list(items) | {"type": "FeatureCollection", "features": list(items)}:
+            return items
+        case {"type": "Feature"}:
+            return [document]
+        case {"type": "Catalog" | "Collection"} | {"stac_version": _}:
+            return []
     raise InputError(f"{url} is JSON but not STAC. Give an item, an ItemCollection, a catalog or an API's address.")
 
 

@@ -30,12 +30,12 @@ def choose_grid(grids: Sequence[GeoBox], area: shapely.Geometry | None, crs: Any
     counts = Counter(grids)
     target = parse_crs(crs) if crs is not None else _own_crs(list(counts), area)
     native = [grid for grid in counts if grid.axis_aligned and same_crs(grid, unit_grid(target))]
-    size = (resolution, resolution) if resolution else _finest(list(counts), native, target)
+    own = _finest(list(counts), native, target)
+    size = (resolution, resolution) if resolution else own
     west, south, east, north = _bounds(list(counts), area, target)
     if resolution is None or area is None:
         x, y = _anchor(native, counts, size, finest_only=resolution is None)
     else:  # from the corner nearest the origin, which is the same whichever tiles the dates happen to find
-        own = _finest(list(counts), native, target)
         x, y = (
             round(edge / side % 1, 6) % 1 * side
             for edge, side in zip(_anchor(native, counts, own, True), own, strict=True)
@@ -44,10 +44,12 @@ def choose_grid(grids: Sequence[GeoBox], area: shapely.Geometry | None, crs: Any
     top, bottom = math.ceil((north - y) / size[1] - 1e-6), math.floor((south - y) / size[1] + 1e-6)
     shape = max(1, top - bottom), max(1, right - left)
     in_metres = target.geographic and size[0] >= 5 and size[0] > max(east - west, north - south)
-    if max(shape) > LONGEST_SIDE_PX or in_metres:
+    in_degrees = target.projected and size[0] < min(1, own[0] / 100)
+    if max(shape) > LONGEST_SIDE_PX or in_metres or in_degrees:
         unit = "degrees" if target.geographic else "metres"
         raise InputError(
-            f"Pixels of {size[0]:g} {unit} give a grid of {shape[1]:,} × {shape[0]:,}. Check the resolution."
+            f"Pixels of {size[0]:g} {unit} give a grid of {shape[1]:,} × {shape[0]:,}. Check the resolution: it is "
+            f"in the units of the CRS, and the scenes' own is {own[0]:g}."
         )
     return GeoBox(shape, Affine(size[0], 0, x + left * size[0], 0, -size[1], y + top * size[1]), target)
 
@@ -158,11 +160,15 @@ def _anchor(
 
 def _bounds(grids: list[GeoBox], area: shapely.Geometry | None, crs: CRS) -> tuple[float, ...]:
     if area is not None:
-        points = shapely.get_coordinates(to_grid(area, unit_grid(crs)))
+        # Far from its centre a projection folds over, and an area's outline no longer encloses its inside.
+        west, south, east, north = area.bounds
+        x, y = np.meshgrid(np.linspace(west, east, 65), np.linspace(south, north, 65))
+        inside = _positions(unit_grid(crs), np.stack([x, y], -1)[shapely.contains_xy(area, x, y)])
+        points = np.concatenate([shapely.get_coordinates(to_grid(area, unit_grid(crs))), inside])
     else:
         outlines = [points if len(points := _outline(grid, crs)) else np.full((1, 2), np.nan) for grid in grids]
         whole = crs.geographic and not np.isnan(np.concatenate(outlines)).any()
         points = np.concatenate(_together(outlines) if whole else outlines)
     if np.isnan(points).any():
-        raise InputError(f"The area lies outside what the CRS {str(crs)[:40]} can show. Choose another CRS.")
+        raise InputError(f"The area lies outside what the CRS {str(crs)[:40]} can show. Choose another, or less area.")
     return (*points.min(0).tolist(), *points.max(0).tolist())

@@ -1,7 +1,7 @@
 """Indices and users' own expressions. A formula is parsed as arithmetic, and never run as code."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,9 +26,15 @@ class Output:
     attrs: dict[str, Any]
 
 
+def entries(typed: Any) -> list[str]:
+    """The texts in `a,b`, in a list, or in a list of those."""
+    several = isinstance(typed, Iterable) and not isinstance(typed, str)
+    return [text for one in (typed if several else [typed]) for text in split_list(str(one))]
+
+
 def parse_outputs(requests: str | Sequence[str], has_band: Callable[[str], bool], bands: Sequence[str]) -> list[Output]:
     """Bands, indices and `NAME=expression`s, for scenes whose bands `has_band` knows and `bands` lists."""
-    texts = split_list(requests) if isinstance(requests, str) else [str(text).strip() for text in requests]
+    texts = entries(requests)
     if not 0 < len(texts) <= MOST_OUTPUTS:
         raise InputError(f"{len(texts)} bands were asked for. Name 1 to {MOST_OUTPUTS}, as in NDVI,red.")
     outputs = [parse_output(text, has_band, bands) for text in texts]

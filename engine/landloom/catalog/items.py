@@ -10,7 +10,7 @@ import shapely
 
 from landloom.catalog.areas import footprint
 from landloom.catalog.profiles import Profile
-from landloom.catalog.times import TICK, TimeRange, parse_instant
+from landloom.catalog.times import EARLIEST, LATEST, TICK, TimeRange, parse_instant
 from landloom.errors import InputError, number
 
 _PROCESSED = ("s2:generation_time", "processing:datetime", "landsat:product_generated", "created")
@@ -36,6 +36,11 @@ class Scene:
                 start, end = parse_instant(first), parse_instant(last) - TICK  # a year often ends on the next 1 January
         except (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError) as error:
             raise InputError(f"The item {item['id']!r} has no usable date or geometry: {error!r}.") from None
+        if not EARLIEST <= start < LATEST:
+            raise InputError(
+                f"The item {item['id']!r} is dated {start.date()}, outside the years {EARLIEST.year} to {LATEST.year}. "
+                "Correct its date."
+            )
         longitude = 0.0  # a product with only dates is not moved
         if end is None and start.time() != time() and outline is not None and not outline.is_empty:
             longitude = ((outline.bounds[0] + outline.bounds[2]) / 2 + 180) % 360 - 180
@@ -47,6 +52,10 @@ class Scene:
     @property
     def id(self) -> str:
         return str(self.item["id"])
+
+    @property
+    def collection(self) -> str:
+        return str(self.item.get("collection"))
 
     @property
     def properties(self) -> Mapping[str, Any]:

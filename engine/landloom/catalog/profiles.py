@@ -38,6 +38,10 @@ class Band(_Strict):
     classes: dict[int, str] | None = None  # names by code
     bits: dict[int, str] | None = None  # names by bit
 
+    def __post_init__(self) -> None:
+        if self.band < 1:
+            raise ValueError(f"band is {self.band}, and a file's first is 1")
+
 
 @dataclass(frozen=True)
 class Mask(_Strict):
@@ -144,7 +148,7 @@ def load_profile(source: Location | Mapping[str, Any]) -> Profile:
         if isinstance(source, str) and source in shipped():
             source = {"extends": [source], "name": source}
         elif not isinstance(source, Mapping):
-            fs, path = filesystem(source)
+            fs, path = filesystem(str(source))
             source = yaml.safe_load(fs.cat_file(path))
         if not isinstance(source, Mapping):
             raise InputError(f"{label} is not a YAML mapping. See docs/archives.md for its fields.")
@@ -163,7 +167,7 @@ def expand(record: Mapping[str, Any]) -> dict[str, Any]:
     """A record with the fields of those that it extends. Its own replace theirs, and band by band."""
     parents = record.get("extends", [])
     merged: dict[str, Any] = {}
-    for parent in [parents] if isinstance(parents, str) else parents:
+    for parent in map(str, parents if isinstance(parents, list | tuple) else [parents]):
         if parent not in (known := {f"{path.parent.name}/{path.stem}" for path in _shipped_files()}):
             raise unknown("profile to extend", parent, sorted(known))
         merged |= expand(shipped_record(parent))

@@ -1,17 +1,20 @@
 """The result of a search."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import shapely
 
 from landloom.catalog.bands import Permissions, band_names
 from landloom.catalog.items import Scene, group_passes
 from landloom.catalog.times import TimeRange
 from landloom.errors import InputError
-from landloom.read.locations import Location, filesystem
+from landloom.read.locations import Location, absolute, filesystem, is_local, is_web
 from landloom.read.signing import token_service
 
 if TYPE_CHECKING:
@@ -36,11 +39,11 @@ class Scenes:
     def __iter__(self) -> Iterator[Scene]:
         return iter(self.scenes)
 
-    def __getitem__(self, index: int | slice) -> Any:
-        chosen = self.scenes[index]
-        return (
-            chosen if isinstance(chosen, Scene) else replace(self, scenes=chosen, time=TimeRange())
-        )  # the rest of the dates are not empty
+    def __getitem__(self, index: Any) -> Any:
+        """One scene or, for a slice, positions or booleans, several. The dates that they leave out are not empty."""
+        if isinstance(index, Integral):
+            return self.scenes[int(index)]
+        return replace(self, scenes=[self.scenes[n] for n in np.arange(len(self))[index]], time=TimeRange())
 
     def __repr__(self) -> str:
         return "\n".join(f"{name:<8}{value}" for name, value in self.summary().items())
@@ -73,11 +76,15 @@ class Scenes:
 
     def save(self, location: Location) -> None:
         """Write the items as an ItemCollection, without Planetary Computer's tokens. Only another one is replaced."""
+        if is_web(str(location)) or str(location).lower().endswith(("parquet", ".ndjson", ".jsonl")):
+            raise InputError(f"Items cannot be saved as {location}. Name a .json file on a disk or in a bucket.")
         fs, path = filesystem(location)
         if fs.isdir(path) or (fs.exists(path) and fs.size(path) and not _holds_items(fs.cat_file(path))):
             raise InputError(f"{location} exists and is not a list of STAC items. Choose another path.")
         collection = {"type": "FeatureCollection", "features": [_unsigned(item) for item in self.items]}
         content = json.dumps(collection, default=str).encode()
+        if is_local(absolute(location)):
+            fs.makedirs(os.path.dirname(path), exist_ok=True)
         with fs.transaction, fs.open(path, "wb") as file:
             file.write(content)
 

@@ -58,14 +58,11 @@ def search(
     own = None if profile is None else load_profile(profile)
     if isinstance(source, Scenes):
         asked = _narrowed(source, asked)
-        found = [replace(scene, profile=recognise(scene.item, own)) if own else scene for scene in source]
-    else:
-        items = _items(source, asked, collection, own)
-        if isinstance(source, str) and source.lower().startswith(
-            ("planetary-computer/", shipped_record(_SIGNING)["api"])
-        ):
-            asked = replace(asked, permissions=replace(asked.permissions, signed=True))
-        found = [Scene.parse(item, recognise(item, own)) for item in items]
+    elif isinstance(source, str) and source.lower().startswith(
+        ("planetary-computer/", shipped_record(_SIGNING)["api"])
+    ):
+        asked = replace(asked, permissions=replace(asked.permissions, signed=True))
+    found = [_scene(one, own) for one in _items(source, asked, collection, own)]
     return replace(asked, scenes=_filter(found, asked, collection, source))
 
 
@@ -81,6 +78,13 @@ def provider_collection(source: str) -> tuple[str, str, Profile] | None:
     return api, profile.collection or collection, profile
 
 
+def _scene(found: Scene | dict[str, Any], own: Profile | None) -> Scene:
+    """A scene that was picked from an earlier result keeps the profile that it had there."""
+    if isinstance(found, Scene):
+        return replace(found, profile=recognise(found.item, own)) if own else found
+    return Scene.parse(found, recognise(found, own))
+
+
 def _narrowed(old: Scenes, asked: Scenes) -> Scenes:
     """A search within a result keeps whatever it does not set anew."""
     place = asked if asked.area is not None else old
@@ -89,7 +93,7 @@ def _narrowed(old: Scenes, asked: Scenes) -> Scenes:
     return Scenes((), place.area, place.clip, time, old.cloud if asked.cloud is None else asked.cloud, permissions)
 
 
-def _items(source: Any, asked: Scenes, collection: str | None, own: Profile | None) -> Iterable[dict[str, Any]]:
+def _items(source: Any, asked: Scenes, collection: str | None, own: Profile | None) -> Iterable[Any]:
     if not isinstance(source, str | os.PathLike):
         return _given_items(source, asked, collection, own)
     if named := provider_collection(os.fspath(source)):
@@ -132,8 +136,8 @@ def _api_items(url: str, collection: str | None, asked: Scenes, profile: Profile
     return api_items(url, collection, asked.area, span, cloud, headers)
 
 
-def _given_items(source: Any, asked: Scenes, collection: str | None, own: Profile | None) -> Iterable[dict[str, Any]]:
-    """The items of pystac's and pystac-client's objects, of dictionaries, and of lists of those."""
+def _given_items(source: Any, asked: Scenes, collection: str | None, own: Profile | None) -> Iterable[Any]:
+    """The items of pystac's and pystac-client's objects, of dictionaries, and of lists of those. Scenes stay so."""
     if hasattr(source, "conforms_to") and source.get_self_href():
         return _items(source.get_self_href(), asked, collection, own)
     if hasattr(source, "items_as_dicts"):
@@ -142,15 +146,13 @@ def _given_items(source: Any, asked: Scenes, collection: str | None, own: Profil
         source = source.get_items(recursive=True)
     elif isinstance(source, Mapping):
         source = source.get("features", [source])
-    elif hasattr(source, "assets"):
+    elif hasattr(source, "assets") or isinstance(source, Scene):
         source = [source]
     if not isinstance(source, Iterable):
         raise InputError(f"A {type(source).__name__} holds no STAC items. Give a path, a URL or pystac objects.")
     # pystac would follow the item's link to its root, over the network, to transform its hrefs.
-    records = (
-        one.to_dict(transform_hrefs=False) if hasattr(one, "to_dict") else getattr(one, "item", one) for one in source
-    )
-    return (documents.checked(record, None) for record in records)
+    records = (one.to_dict(transform_hrefs=False) if hasattr(one, "assets") else one for one in source)
+    return (one if isinstance(one, Scene) else documents.checked(one, None) for one in records)
 
 
 def _check_usable(profile: Profile) -> None:
@@ -169,14 +171,17 @@ def _filter(found: list[Scene], asked: Scenes, collection: str | None, source: A
         middle = (asked.area.centroid.x + 180) % 360 - 180
         found = [scene.seen_from(middle) for scene in found]
     conditions = {
-        f"are in the collection {collection!r}": lambda s: collection in (None, s.item.get("collection")),
         "cover the area": lambda s: area is None or s.footprint is None or area.intersects(s.footprint),
         f"fall in {asked.time}": lambda s: s.during(asked.time),
         f"have at most {asked.cloud}% cloud": lambda s: asked.cloud is None or (s.cloud or 0) <= asked.cloud,
     }
-    scenes = list({(s.item.get("collection"), s.id, s.time): s for s in sorted(found, key=lambda s: s.rank)}.values())
+    scenes = list({(s.collection, s.id, s.time): s for s in sorted(found, key=lambda s: s.rank)}.values())
     if not scenes:
         raise InputError(f"No scenes match in {label}. Check the collection, or widen the area, dates or cloud limit.")
+    if collection is not None:
+        held = sorted({scene.collection for scene in scenes})
+        if not (scenes := [scene for scene in scenes if scene.collection.lower() == str(collection).lower()]):
+            raise InputError(f"No scenes match in {label}. {unknown('collection', collection, held)}")
     for wording, holds in conditions.items():
         if not (kept := list(filter(holds, scenes))):
             raise InputError(f"No scenes match in {label}: none of {len(scenes):,} {wording}. {_extent(scenes)}")

@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from odc.geo.geobox import GeoBox
 
 from landloom.assets import Asset, Screen
 from landloom.catalog.bands import QUALITY, Finder, Found
 from landloom.catalog.grids import unit_m
+from landloom.catalog.indices import entries
 from landloom.catalog.items import Scene
 from landloom.catalog.offsets import Doubt
 from landloom.catalog.profiles import shipped
-from landloom.errors import ReadError, redact, unknown
+from landloom.errors import InputError, ReadError, redact, unknown
 from landloom.grid import Window, same_grid
 from landloom.plan import digest
 from landloom.read.headers import open_images
@@ -59,6 +61,16 @@ class Source:
         return digest(self.id, files, self.screen.classes, self.screen.bits, self.doubtful)
 
 
+def parse_mask(mask: Any) -> MaskChoice:
+    """Whether to mask as the profile does, or else the classes to hide."""
+    if mask is None or isinstance(mask, bool | np.bool_):
+        return bool(mask)
+    hide = sorted({_spelling(one) for one in entries(mask)})
+    if not hide and isinstance(mask, str):
+        raise InputError("The mask names no class. Name some, as in shadow,cirrus, or keep clouds with none.")
+    return False if hide == ["none"] else hide
+
+
 def make_source(scene: Scene, bands: Sequence[str], mask: MaskChoice, finder: Finder) -> Source:
     found = [finder.find(scene, band) for band in bands]
     quality, screen = _quality(scene, mask, finder) if any(found) else (None, Screen())
@@ -84,13 +96,21 @@ def make_source(scene: Scene, bands: Sequence[str], mask: MaskChoice, finder: Fi
 def make_screen(rule: Any, hide: Sequence[int | str]) -> Screen:
     """The screen that hides these classes or bits of a band, given by number or name."""
     names = rule.bits if rule.bits is not None else rule.classes or {}
-    numbers = {name: number for number, name in names.items()} | {str(number): number for number in [0, *names]}
+    numbers = {_spelling(name): number for number, name in names.items()} | {
+        str(number): number for number in [0, *names]
+    }
     chosen = set()
     for one in hide:
-        if (text := str(one).strip().lower()) not in numbers and (names or not text.isdigit()):
+        text = _spelling(one)
+        unnamed = not names and text.isdecimal() and (rule.bits is None or int(text) < 32)
+        if text not in numbers and not unnamed:
             raise unknown("mask class", one, [*names.values(), *names])
         chosen.add(numbers[text] if text in numbers else int(text))
     return Screen(bits=sum(1 << bit for bit in chosen)) if rule.bits is not None else Screen(tuple(sorted(chosen)))
+
+
+def _spelling(name: object) -> str:
+    return "_".join(str(name).lower().replace("-", " ").split())
 
 
 def consult_headers(sources: Sequence[Source], *, trusting: bool, bounded: bool, strict: bool = True) -> list[Source]:

@@ -3,6 +3,7 @@ from typing import Annotated
 from typer import Argument, echo
 
 from landloom.cli import searching
+from landloom.errors import redact
 
 
 def search(
@@ -23,4 +24,4 @@ def search(
     echo(repr(scenes))
     if items:
         scenes.save(items)
-        echo(f"Saved to {items}.")
+        echo(f"Saved to {redact(items)}.")

@@ -19,10 +19,11 @@ METHODS = ("nearest", "bilinear", "average", "mode", "min", "max")
 _TIE_PX = 1e-7  # a centre on the edge between two pixels takes the later one, as in GDAL
 
 
-def check_method(method: str) -> str:
-    if method.lower() not in METHODS:
+def check_method(method: object) -> str:
+    """A method's name, from that or from rasterio's `Resampling`."""
+    if (name := str(getattr(method, "name", method)).strip().lower()) not in METHODS:
         raise unknown("resampling", method, METHODS)
-    return method.lower()
+    return name
 
 
 def shrinkage(source: GeoBox, grid: GeoBox) -> float:
