@@ -291,3 +291,31 @@ def test_unmasked_cloud_is_said_and_counts_make_no_soil_adjusted_index(tmp_path,
     assert "nothing is masked" in caplog.text
     with pytest.raises(ll.InputError, match="stored counts"):
         ll.composite([localised("pc_aster-l1t", {"VNIR": np.ones((3, 2, 2), "u1")})], "SAVI")
+
+
+def test_an_index_that_needs_reflectance_is_refused_for_numbers_with_no_scale(tmp_path):
+    bands = {"red": np.full((4, 4), 500, "u2"), "nir": np.full((4, 4), 3000, "u2")}
+    items = [make_item(tmp_path, "a", "2023-05-01", bands, collection="own")]
+    with pytest.raises(ll.InputError, match=r"SAVI needs reflectance.*no stated scale"):
+        ll.composite(items, "SAVI").compute()
+    cube = ll.composite(items, "NDVI,scaled=red/10000")
+    np.testing.assert_allclose(cube[["NDVI", "scaled"]].mean().to_array(), [2500 / 3500, 0.05], rtol=1e-6)
+    for entry in items[0]["assets"].values():
+        with rasterio.open(entry["href"], "r+") as file:
+            file.scales = [1e-4]
+    np.testing.assert_allclose(ll.composite(items, "SAVI").SAVI, 1.5 * 0.25 / 0.85, rtol=1e-6)
+
+
+def test_scenes_picked_from_a_result_keep_the_users_profile(tmp_path):
+    items = [make_item(tmp_path, "a", "2023-05-01", {"red": np.full((4, 4), 500, "u2")}, collection="own")]
+    scenes = ll.search(items, profile={"bands": {"red": {"scale": 0.001}}})
+    for picked in (list(scenes), scenes[0], scenes[[True]]):
+        np.testing.assert_allclose(ll.composite(picked, "red").red, 0.5, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("profile", "reason"), [({"extends": 5}, "Unknown profile"), ({"bands": {"red": {"band": 0}}}, "first is 1")]
+)
+def test_a_mistaken_profile_says_where(profile, reason):
+    with pytest.raises(ll.InputError, match=reason):
+        ll.search([], profile=profile)

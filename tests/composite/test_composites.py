@@ -151,7 +151,8 @@ def test_mask_classes_and_cloud_buffer(tmp_path):
         return "".join(map(str, ll.composite(items, "red", **options)["count"].values.ravel()))
 
     assert kept() == "01110111"
-    assert kept(mask=False) == "11111111"
+    assert kept(mask=False) == kept(mask="None") == "11111111"
+    assert kept(mask="Cloud High, snow") == kept(mask={9, 11}) == "01110110"
     assert kept(mask=["snow"]) == kept(mask=[11]) == "01111110"
     assert kept(cloud_buffer=10, tile=4) == "01100011"
     np.testing.assert_array_equal(ll.stack(items, "scl").scl[0], np.where(scl, scl, np.nan))
@@ -287,6 +288,22 @@ def test_to_stackstac_has_the_right_offsets_and_place(tmp_path):
     np.testing.assert_allclose(array.sel(band="red")[0], red / 1e4, rtol=1e-6)
 
 
+def test_to_stackstac_takes_stackstacs_own_options(archive):
+    _, items, _ = archive
+    whole = ll.search(items).to_stackstac("red")
+    boxed = ll.search(items).to_stackstac("red", bounds_latlon=items[0]["bbox"], epsg="EPSG:32654")
+    np.testing.assert_array_equal(boxed.sel(x=whole.x, y=whole.y), whole)
+    west, south = items[0]["bbox"][:2]
+    corner = ll.search(items, bbox=(west, south, west + 0.001, south + 0.001))
+    np.testing.assert_array_equal(corner.to_stackstac("red", bounds=whole.spec.bounds, chunksize=16), whole)
+
+
+@pytest.mark.parametrize("options", [{"mask": ["snow"]}, {"cloud_buffer": 20}])
+def test_mask_options_are_refused_for_a_cube_with_no_quality_band(archive, options):
+    with pytest.raises(ll.InputError, match=r"no scl|nothing is masked"):
+        ll.composite(ll.stack(archive[1], "red"), **options)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -313,6 +330,10 @@ def test_to_stackstac_has_the_right_offsets_and_place(tmp_path):
         (["--crs", "EPSG:1"], "not that of a map"),
         (["--crs", "EPSG:4326", "--resolution", "10"], "10 degrees"),
         (["--resolution", "0"], "impossible"),
+        (["--resolution", "0.0001"], "the scenes' own is 10"),
+        (["--bbox", "-180,-90,180,90"], "outside what the CRS"),
+        (["--mask", ""], "names no class"),
+        (["--mask", "none", "--cloud-buffer", "20"], "nothing is masked"),
         (["--resampling", "cubic"], "Unknown resampling"),
         (["--mask", "fog"], "Unknown mask class"),
     ],

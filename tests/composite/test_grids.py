@@ -1,7 +1,9 @@
+import geopandas
 import numpy as np
 import odc.geo.xr  # noqa: F401
 import pytest
 import shapely
+from affine import Affine
 from hypothesis import given
 from hypothesis import strategies as st
 from odc.geo.geobox import GeoBox
@@ -11,7 +13,7 @@ from rasterio.warp import transform_bounds
 import landloom as ll
 from landloom.grid import Window
 from landloom.read.positions import centres_on, project
-from support.archives import ORIGIN, make_item, save_items
+from support.archives import EPSG, ORIGIN, make_item, save_items
 from support.web import serve
 
 SINUSOIDAL = "+proj=sinu +R=6371007.181 +units=m"
@@ -199,3 +201,38 @@ def test_one_misplaced_local_file_among_others_is_whole_at_any_tile_size(tmp_pat
     for asset in items[1]["assets"].values():
         asset["proj:transform"][2] = ORIGIN[0]
     assert ll.composite(items, "red", tile=8)["count"].sum() == 512
+
+
+@pytest.mark.parametrize(
+    ("crs", "origin"), [(EPSG, ORIGIN), (32660, (790_000, 1_000_000))], ids=["ordinary", "across 180°"]
+)
+def test_an_area_drawn_on_the_scenes_own_map_keeps_its_straight_edges(tmp_path, crs, origin):
+    item = own(tmp_path, "a", np.ones((1000, 1000), "u1"), pixel=100, crs=crs, origin=origin)
+    box = shapely.box(origin[0] + 10_000, origin[1] - 90_000, origin[0] + 90_000, origin[1] - 10_000)
+    count = ll.composite(ll.search([item], area=geopandas.GeoSeries([box], crs=crs)), "value")["count"]
+    assert count.shape == (1, 800, 800) and count.all()
+
+
+@pytest.mark.parametrize(("corner", "crs", "reason"), [(-1e6, 3031, "round a pole"), (1e9, EPSG, "outside its CRS")])
+def test_an_area_that_degrees_cannot_hold_is_refused(corner, crs, reason):
+    with pytest.raises(ll.InputError, match=reason):
+        ll.search([], area=geopandas.GeoSeries([shapely.box(corner, corner, corner + 2e6, corner + 2e6)], crs=crs))
+
+
+@pytest.mark.parametrize(
+    ("crs", "pixel"), [("EPSG:3413", 4e4), ("+proj=ortho +lat_0=40 +lon_0=170", 1e5)], ids=["polar", "a globe in space"]
+)
+def test_a_world_map_on_a_grid_round_a_pole_or_past_the_horizon(tmp_path, crs, pixel):
+    world = np.random.default_rng(0).integers(1, 999, (90, 180), "u2")
+    items = [own(tmp_path, "world", world, origin=(-180, 90), pixel=2, crs=4326)]
+    grid = GeoBox((150, 150), Affine(pixel, 0, 13 - 75 * pixel, 0, -pixel, 7 + 75 * pixel), crs)
+    centres = grid.affine @ np.meshgrid(*[np.arange(150) + 0.5] * 2)
+    places = np.array(Transformer.from_crs(crs, 4326, always_xy=True).transform(*centres))
+    seen = np.isfinite(places[0])
+    longitude, latitude = np.where(seen, places, 0)
+    expected = np.where(seen, world[((90 - latitude) // 2).astype(int), ((longitude + 180) // 2).astype(int)], np.nan)
+    assert (
+        np.isclose(ll.composite(items, "value", like=grid, tile=64).value[0], expected, equal_nan=True).mean() > 0.999
+    )
+    whole, tiled = (ll.composite(items, "value", like=grid, resampling="bilinear", tile=n).value for n in (150, 64))
+    np.testing.assert_allclose(tiled, whole, atol=0.01)

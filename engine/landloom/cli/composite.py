@@ -3,7 +3,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from landloom.cli import options, searching
-from landloom.lists import split_list
 
 
 def composite(
@@ -46,7 +45,7 @@ def composite(
     )  # fmt: skip
     plan = plan_composite(
         scenes, bands, period=period, method=method, crs=crs, resolution=resolution, resampling=resampling,
-        mask=True if mask is None else mask.lower() != "none" and split_list(mask), cloud_buffer=cloud_buffer,
+        mask=True if mask is None else mask, cloud_buffer=cloud_buffer,
         skip_unreadable=skip_unreadable, touch_files=not dry_run,
     )  # fmt: skip
     options.run_job(plan, out, cluster, workers, dry_run, overwrite)

@@ -18,7 +18,7 @@ from landloom.catalog.items import Scene, group_passes
 from landloom.catalog.profiles import NO_PROFILE, Band, shipped
 from landloom.catalog.sources import MaskChoice, make_screen
 from landloom.catalog.times import TimeRange
-from landloom.cube.merging import Merge, Observation, Screened, apply_screen
+from landloom.cube.merging import Merge, Observation, Screened, apply_screen, check_buffer
 from landloom.cube.methods import COUNT, is_coded, make_recipe
 from landloom.cube.periods import split_time
 from landloom.cube.reducing import Reducer, affordable_parts, make_reducer
@@ -84,6 +84,11 @@ def plan_array_composite(
         hide = mask if not isinstance(mask, bool) else profile.mask.hide if profile.mask else ()
         screen = make_screen(profile.bands[quality], hide)
         layers.append(Asset(names[quality], nodata=profile.bands[quality].nodata))
+    elif not isinstance(mask, bool) and mask:
+        raise InputError(
+            f"The cube has no {' or '.join(QUALITY)} band to hide {mask} with. Load one, or mask it first."
+        )
+    check_buffer(buffer_px, masked=screen is not None)
     passes, times = _passes(source, names)
     periods = split_time(times, period, TimeRange())
     return ArrayComposite(

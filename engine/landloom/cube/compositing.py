@@ -14,17 +14,18 @@ from odc.geo.geobox import GeoBox
 from landloom.catalog.bands import Finder
 from landloom.catalog.grids import choose_grid, to_grid, unit_m
 from landloom.catalog.items import Pass, group_passes
-from landloom.catalog.profiles import Band, shipped_record
+from landloom.catalog.profiles import Band
 from landloom.catalog.scenes import Scenes
 from landloom.catalog.searching import search
-from landloom.catalog.sources import MaskChoice, Source, consult_headers, make_source
+from landloom.catalog.sources import MaskChoice, Source, consult_headers, make_source, parse_mask
 from landloom.catalog.times import TimeRange
+from landloom.cube.merging import check_buffer
 from landloom.cube.methods import COUNT, is_coded, make_recipe
 from landloom.cube.observations import Observer
 from landloom.cube.periods import Periods, split_time
 from landloom.cube.reducing import make_reducer
 from landloom.cube.scene_plan import ScenePlan, Step
-from landloom.cube.units import depends_on_scale
+from landloom.cube.units import needing_reflectance
 from landloom.errors import InputError, number
 from landloom.kernels.recipes import Recipe
 from landloom.plan import TILE, Plan, digest
@@ -113,7 +114,7 @@ def plan_composite(
 ) -> Plan:
     """The plan of `composite` or, with no period, of `stack`. Without `touch_files`, items' grids are believed."""
     tile, cloud_buffer = number(tile, "The tile's side", whole=True), number(cloud_buffer, "The cloud buffer")
-    mask = mask if isinstance(mask, bool) else False if mask is None else list(np.atleast_1d(mask).tolist())
+    mask = parse_mask(mask)
     if isinstance(scenes, Plan) or hasattr(scenes, "coords"):
         from landloom.cube.array_composite import plan_array_composite
 
@@ -135,6 +136,7 @@ def plan_composite(
         mask = False  # somebody who asks for the quality band alone wants to see the clouds
     sources = [make_source(scene, recipe.bands, mask, finder) for scene in scenes]
     _check_sources(scenes, sources, recipe, list(variables), mask, skip_unreadable)
+    check_buffer(cloud_buffer, masked=any(source.quality for source in sources))
     bounded = scenes.area is not None or like is not None
     sources = consult_headers(sources, trusting=not touch_files, bounded=bounded, strict=not skip_unreadable)
     if like is None:
@@ -163,7 +165,7 @@ def plan_composite(
                 name + (f"={v.attrs['formula']}" if "formula" in v.attrs else "") for name, v in variables.items()
             ],
             **how,
-            "collections": sorted({str(scene.item.get("collection")) for scene in scenes}),
+            "collections": sorted({scene.collection for scene in scenes}),
             "resampling": observer.resampling,
             "mask": mask,
             "cloud_buffer": cloud_buffer,
@@ -176,6 +178,7 @@ def plan_composite(
         observer=observer,
         reducer=make_reducer(recipe, variables, list(map(len, periods.members)), grid),
         clip=clip,
+        unscaled=any(asset.tagged for source in sources for asset in source.assets if asset),
         itemsize=2 if observer.resampling == "nearest" and resolution is None and all(recipe.floored) else 4,
     )
 
@@ -186,11 +189,8 @@ def _check_sources(
     if not skip_unreadable and (fault := next((source.fault for source in sources if source.fault), None)):
         raise InputError(f"{fault} Leave such scenes out with --skip-unreadable, or keep clouds with --mask none.")
     if any(scene.profile.uncalibrated for scene in scenes):
-        for name, (formula, _) in zip(names, recipe.outputs, strict=True):
-            if name.lower() in map(str.lower, shipped_record("indices")) and depends_on_scale(formula):
-                raise InputError(
-                    f"{name} needs reflectance, and these scenes hold stored counts. Use a ratio, as NDVI is."
-                )
+        for name in needing_reflectance(recipe, names):
+            raise InputError(f"{name} needs reflectance, and these scenes hold stored counts. Use a ratio, as NDVI is.")
     pairs = zip(scenes, sources, strict=True)
     if mask is True and any(scene.cloud and any(source.assets) and not source.quality for scene, source in pairs):
         logging.getLogger("landloom").warning(
@@ -223,6 +223,6 @@ def _buffer_px(metres: float, grid: GeoBox) -> float:
     pixels = metres and metres / abs(grid.affine.e) / (1 if grid.crs is None else unit_m(grid.crs))
     if not 0 <= pixels <= WIDEST_BUFFER_PX:
         raise InputError(
-            f"A cloud buffer of {metres} m is {pixels:.0f} pixels. Give one of 0 to {WIDEST_BUFFER_PX} pixels."
+            f"A cloud buffer of {metres} m is {pixels:.3g} pixels. Give one of 0 to {WIDEST_BUFFER_PX} pixels."
         )
     return pixels

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from landloom.errors import InputError
 from landloom.kernels import buffers
 from landloom.kernels.masks import dilate
 from landloom.read.pixels import Plane
@@ -61,6 +62,11 @@ class Merge:
             taken.append(Observation(planes, clear & present & free))
             free = free & ~present
         return [observation for observation in taken if observation.clear.any()]
+
+
+def check_buffer(size: float, *, masked: bool) -> None:
+    if size and not masked:
+        raise InputError("A cloud buffer grows the mask, and nothing is masked. Use a quality band, or no buffer.")
 
 
 def apply_screen(hidden: Plane, buffer_px: float, shared: bool) -> Screened:

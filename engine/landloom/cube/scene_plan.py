@@ -15,6 +15,7 @@ from landloom.catalog.sources import Source
 from landloom.cube.merging import Observation
 from landloom.cube.observations import Observer
 from landloom.cube.reducing import Reducer, affordable_parts, preload_kernel
+from landloom.cube.units import check_scaled
 from landloom.grid import Window
 from landloom.plan import Cost, Pixels, Plan, Task, digest
 from landloom.spreading import spread
@@ -54,6 +55,7 @@ class ScenePlan(Plan):
     observer: Observer
     reducer: Reducer
     clip: shapely.Geometry | None  # in the grid's columns and rows
+    unscaled: bool  # some item states no scale, which leaves it to the file's tags
     itemsize: int  # of the stored values that a task holds
     _identities: dict[Source | None, str] = field(default_factory=dict)
 
@@ -61,7 +63,8 @@ class ScenePlan(Plan):
         passes = self._passes(step, window)
         box = _box(window.padded(1))
         edge = None if self.clip is None or not passes or self.clip.contains(box) else self.clip.intersection(box)
-        return partial(composite_tile, self.observer, self.reducer, passes, window, edge, self._held_bytes(passes))
+        held = self._held_bytes(passes)
+        return partial(composite_tile, self.observer, self.reducer, passes, window, edge, held, self.unscaled)
 
     def fingerprint(self, step: int, window: Window) -> str:
         return digest(
@@ -101,11 +104,15 @@ def composite_tile(
     window: Window,
     clip: shapely.Geometry | None,
     held_bytes: int,
+    unscaled: bool,
 ) -> Pixels:
     def observe(part: Window) -> list[Observation]:
         inside = _inside(clip, part)
         groups = spread(lambda some: observer.observe(passes[some], part, inside), len(passes))
-        return [observation for group in groups for observation in group]
+        observations = [observation for group in groups for observation in group]
+        if unscaled:
+            check_scaled(reducer.recipe, reducer.names, observations)
+        return observations
 
     preload_kernel()
     return reducer.reduce(observe, window, affordable_parts(window, held_bytes))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from landloom.catalog.profiles import shipped_record
 from landloom.cube.merging import Observation
 from landloom.errors import InputError
 from landloom.kernels.formulas import Formula, bands_in, evaluate
@@ -27,7 +28,7 @@ def check_units(recipe: Recipe, names: Sequence[str], observations: Sequence[Obs
     stored = {band: values for band, values in samples.items() if values.size and np.median(values) > BRIGHTEST}
     for name, formula in formulas.items():
         if lows := [np.percentile(stored[band], 1) for band in bands_in(formula) if band in stored]:
-            if depends_on_scale(formula):
+            if _depends_on_scale(formula):
                 raise InputError(f"{name} needs reflectance, and this cube holds stored numbers. {_WAY_OUT}")
             if min(lows) > OFFSET:
                 raise InputError(
@@ -35,7 +36,26 @@ def check_units(recipe: Recipe, names: Sequence[str], observations: Sequence[Obs
                 )
 
 
-def depends_on_scale(formula: Formula) -> bool:
+def check_scaled(recipe: Recipe, names: Sequence[str], observations: Sequence[Observation]) -> None:
+    """Refuse an index that needs reflectance, of files whose scale neither their items nor their tags state."""
+    for name, formula in needing_reflectance(recipe, names).items():
+        for band in map(recipe.bands.index, bands_in(formula)):
+            raw = [one for one in observations if (plane := one.planes[band]) and plane.asset.scale == 1]
+            if recipe.floored[band] and (values := _sample(raw, band)).size and np.median(values) > BRIGHTEST:
+                raise InputError(
+                    f"{name} needs reflectance, and {recipe.bands[band]} holds numbers such as {np.median(values):.0f} "
+                    "with no stated scale. Give its scale and offset in a profile of your own."
+                )
+
+
+def needing_reflectance(recipe: Recipe, names: Sequence[str]) -> dict[str, Formula]:
+    """The shipped indices among the outputs that are not pure ratios. A user's own formula may do its own scaling."""
+    indices = set(map(str.lower, shipped_record("indices")))
+    named = {name: formula for name, (formula, _) in zip(names, recipe.outputs, strict=True) if name.lower() in indices}
+    return {name: formula for name, formula in named.items() if formula[0] != "band" and _depends_on_scale(formula)}
+
+
+def _depends_on_scale(formula: Formula) -> bool:
     trial: Mapping[str, float] = {band: 0.07 * 1.3**number for number, band in enumerate(bands_in(formula))}
     with np.errstate(all="ignore"):
         small, large = (evaluate(formula, {band: v * k for band, v in trial.items()}, np) for k in (1, 1e4))

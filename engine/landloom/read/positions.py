@@ -87,15 +87,20 @@ def footprint(source: GeoBox, grid: GeoBox, window: Window, margin: int, points:
 
 @lru_cache(maxsize=4096)
 def scales(source: GeoBox, grid: GeoBox) -> tuple[float, float]:
-    """Source pixels along one of the grid's pixels, down and across, where the two meet."""
-    row, col = grid.height / 2, grid.width / 2
-    there = project(source, grid, row, col)
-    if not (0 <= there[0] <= source.height and 0 <= there[1] <= source.width):
-        middle = project(grid, source, source.height / 2, source.width / 2)
-        row, col = (row, col) if np.isnan(middle).any() else middle
-    rows, cols = row + np.array([-1, 0, 1, 0, 0, 0]) / 8, col + np.array([0, 0, 0, -1, 0, 1]) / 8
-    lengths = 8 * np.hypot(*np.diff(project(source, grid, rows, cols).reshape(2, 2, 3)))
-    down, across = np.nan_to_num(lengths.min(1), nan=1.0).round(6)  # the shorter side, in case a seam runs through
+    """Source pixels along one of the grid's pixels, down and across, where the two meet.
+
+    It is the median over several places, since the middle of a grid may be a pole, where all longitudes meet.
+    """
+    places = (np.indices((3, 3)).reshape(2, -1).T + 0.5) / 3 * grid.shape.yx
+    there = project(source, grid, *places.T).T
+    if (shared := ((there >= 0) & (there <= source.shape.yx)).all(1)).any():
+        places = places[shared]
+    elif not np.isnan(middle := project(grid, source, source.height / 2, source.width / 2)).any():
+        places = middle[None]
+    steps = np.array([[-1, 0, 1, 0, 0, 0], [0, 0, 0, -1, 0, 1]]) / 8
+    positions = project(source, grid, *(places.T[..., None] + steps[:, None])).reshape(2, -1, 2, 3)
+    lengths = 8 * np.hypot(*np.diff(positions)).min(-1)  # the shorter side, in case a seam runs through
+    down, across = np.median(np.nan_to_num(lengths, nan=1.0), 0).round(6)
     return float(down), float(across)
 
 
