@@ -335,3 +335,8 @@ def test_time_as_rows_joins_runs_of_days_and_hours_by_the_period_that_holds_each
     assert joined("6h", "2020-01-01", "12h", 3) == [0, 0, 1, 1, 2, 2]
     assert joined("D", "2020-01-02", "3D", 2) == [0, 0, 0, 1, 1, 1]
     assert joined("D", "2020-01-02 10:30", "3D", 2) == [0, 1]
+
+
+def test_layers_of_text_or_dates_are_no_features():
+    source = cube(a=noise(2, 2), note=np.full((2, 2), "dry"), seen=np.full((2, 2), "2020-01-01", "M8[ns]"))
+    assert list(ll.features(source)) == ["a"]

@@ -363,3 +363,17 @@ def test_unusable_columns_get_a_message():
         ll.sample(YEARS, labels, date="when")
     with pytest.raises(ll.InputError, match="two columns called 'x'"):
         ll.sample(PLAIN, labels[["x", "y", "x"]])
+
+
+def test_degrees_are_not_taken_for_metres_at_the_origin_of_a_world_map():
+    world = cube(pixel=1e5, west=-1e6, north=8e6, crs="EPSG:3857", a=noise(100, 40))
+    labels = pd.DataFrame({"x": [5.5], "y": [50.5]})
+    with pytest.raises(ll.InputError, match="could be degrees"):
+        ll.sample(world, labels)
+    assert ll.sample(world, labels, crs=4326).a[0] == world.a[14, 16]
+
+
+def test_geojson_in_metres_is_not_taken_for_degrees(tmp_path):
+    (tmp_path / "p.geojson").write_text(gpd.GeoSeries([shapely.Point(WEST + 35, NORTH - 15)]).to_json())
+    for crs in (None, UTM):
+        assert ll.sample(PLAIN, tmp_path / "p.geojson", crs=crs).a[0] == PLAIN.a[1, 3]

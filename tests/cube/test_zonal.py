@@ -158,3 +158,19 @@ def test_the_values_of_a_zone_are_let_go_once_it_is_complete():
     with dask.config.set({"landloom.task_memory": 256 * 1000}):
         assert_frame_equal(ll.zonal(source, zones, stats), expected)
     assert len(source.runs) == 64
+
+
+@pytest.mark.parametrize("crs", [3031, 3413])
+@pytest.mark.parametrize("turn", [shapely.normalize, lambda ring: shapely.reverse(shapely.normalize(ring))])
+def test_a_zone_round_a_pole_has_its_whole_area(crs, turn):
+    world = cube(
+        pixel=1, west=-180, north=90, crs="EPSG:4326", north_of=np.repeat(np.arange(180) < 90, 360).reshape(180, 360)
+    )
+    found = ll.zonal(world, gpd.GeoSeries([turn(shapely.Point(1e5, 2e5).buffer(1e6))], crs=crs), ["area", "mean"])
+    assert_allclose(found.north_of_area, np.pi * 1e12, rtol=0.07)  # the maps' own scale is up to 3% off
+    assert found.north_of_mean[0] == (crs == 3413)
+
+
+def test_a_zone_may_be_larger_than_the_rasters_map_can_hold():
+    zones = gpd.GeoSeries(shapely.box([-180, -180, -100], [-90, 0, -60], 180, [90, 90, 10]), crs=4326)
+    assert_allclose(ll.zonal(cube(a=noise(40, 40)), zones, "count").a_count, [1600, 1600, 0])

@@ -59,7 +59,7 @@ def sample(
     if misplaced := next(filter(is_table, rasters), None):
         way = "With --random, leave the labels out." if random else "Give one file of labels, just before OUT."
         raise InputError(f"{misplaced} is a table, where a raster is expected. {way}")
-    when = date and (False if date.lower() == "none" else int(date) if date.isdigit() else date)
+    when = date and (False if date.lower() == "none" else int(date) if date.isdecimal() else date)
     with ll.cluster(cluster or "threads", workers=workers):
         table = ll.sample(
             rasters, labels, crs=crs, n=n, per_class=per_class, by=by, seed=seed, date=when, unlabelled=unlabelled,

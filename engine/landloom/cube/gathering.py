@@ -87,7 +87,8 @@ def named_plans(rasters: Sequence[Any], choices: Choices) -> list[Plan]:
     plans = []
     for label, plan in opened:
         counted = made_with(plan) is not None or "count" in included or len(plan.variables) == 1
-        keep_variables(plan, [name for name in plan.variables if name != "count" or counted])
+        numeric = [name for name, v in plan.variables.items() if v.dtype.startswith(("float", "int", "uint", "bool"))]
+        keep_variables(plan, [name for name in numeric if name != "count" or counted])
         if not plan.variables:
             raise InputError("A cube holds no raster. Its arrays need dimensions such as y and x, or lat and lon.")
         targets.check_placed(plan)

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+import antimeridian
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ _DEGREES = ("lon|long|lng|longitude|decimallongitude", "lat|latitude|decimallati
 _PLANAR = ("x|easting|east|pointx|xcoord|coordx|utmx|xutm|utme", "y|northing|north|pointy|ycoord|coordy|utmy|yutm|utmn")
 _UNITS = "(m|deg|degrees|dd|e|n|wgs84)?"
 _LONGEST_EDGE_M = 10_000  # longer edges are divided, since a straight line bends on its way to another CRS
+_NEAR_DEGREES = 10
 
 log = logging.getLogger("landloom")
 
@@ -42,6 +44,8 @@ def read_shapes(shapes: Any, crs: Any, grid: GeoBox) -> tuple[pd.DataFrame, np.n
     except pyproj.exceptions.CRSError:
         raise InputError(f"{crs!r} is not a CRS. Give one such as EPSG:32639.") from None
     table, geometries, stated = _geometries(table, given)
+    if stated and stated.is_geographic and np.mean((np.abs(shapely.bounds(geometries)) > 540).any(1)) >= 0.5:
+        stated = None  # metres, under the names of degrees or in a format such as GeoJSON that implies them
     if given and stated and isinstance(table, gpd.GeoDataFrame) and not given.equals(stated, ignore_axis_order=True):
         log.warning(f"The file states its own CRS, {stated.name}, so {given.name} is not used.")
         given = None
@@ -68,8 +72,7 @@ def _geometries(table: pd.DataFrame, given: pyproj.CRS | None) -> tuple[pd.DataF
         )
     x, y = (_numbers(table[name]) for name in pair)
     points = only(shapely.points(x, y), np.isfinite(x + y))
-    in_degrees = pair == degrees and np.mean(np.abs(x) > 360) < 0.5
-    return table, points, pyproj.CRS("EPSG:4326") if in_degrees else None
+    return table, points, pyproj.CRS("EPSG:4326") if pair == degrees else None
 
 
 def _columns(table: pd.DataFrame, pattern: str) -> list[Any]:
@@ -115,7 +118,14 @@ def _parsed(column: pd.Series) -> np.ndarray:
 def _evident_crs(geometries: np.ndarray, grid: GeoBox) -> pyproj.CRS | None:
     """Coordinates with no CRS are in the grid's, unless they miss it and are small enough to be degrees."""
     bounds = shapely.bounds(geometries)
-    if grid.crs is None or grid.crs.geographic or _touching(bounds, grid).any() or (np.abs(bounds) > 360).any():
+    if grid.crs is None or grid.crs.geographic or (np.abs(bounds) > 360).any():
+        return None
+    if _touching(bounds, grid).any():
+        if grid.boundingbox.span_x > 100_000 and not (np.abs(bounds[:, 1::2]) > 90).any():
+            raise InputError(
+                f"The coordinates could be degrees, or lie at the very origin of {grid.crs.proj.name}. Say which with "
+                "crs= (--crs), such as EPSG:4326."
+            )
         return None
     log.warning("The coordinates are taken as longitude and latitude, since they miss the raster in its own CRS.")
     return pyproj.CRS("EPSG:4326")
@@ -131,16 +141,40 @@ def _reprojected(geometries: np.ndarray, crs: pyproj.CRS, grid: GeoBox) -> np.nd
     if crs.equals(target, ignore_axis_order=True):
         return geometries
     transformer = pyproj.Transformer.from_crs(crs, target, always_xy=True)
+    moved = _bent(geometries, transformer, crs)
+    if target.is_geographic and not crs.is_geographic:
+        wide = np.flatnonzero(_width(moved) > 180)  # a polygon across 180° must not stretch round the globe
+        joined = shapely.transform(moved[wide], lambda x, y: (x % 360, y), interleaved=False)
+        moved[wide] = np.where(_width(joined) < 180, joined, moved[wide])
+        for latitude, side in ((90, "force_north_pole"), (-90, "force_south_pole")):
+            pole = transformer.transform(0, latitude, direction="INVERSE")
+            for n in wide[shapely.contains_xy(geometries[wide], *pole)]:  # a mere line, until it is closed there
+                closed = antimeridian.fix_shape(moved[n], fix_winding=False, **{side: True})
+                moved[n] = shapely.geometry.shape(closed)
+    elif crs.is_geographic and not target.is_geographic:  # a map holds only so much of the globe
+        large = np.flatnonzero(_width(geometries) > _NEAR_DEGREES)
+        if len(torn := large[~shapely.is_valid(moved[large])]):
+            near = shapely.intersection(shapely.make_valid(geometries[torn]), _around(grid, transformer))
+            moved[torn] = _bent(near, transformer, crs)
+    return moved
+
+
+def _bent(geometries: np.ndarray, transformer: pyproj.Transformer, crs: pyproj.CRS) -> np.ndarray:
     longest = _LONGEST_EDGE_M / (111_000 if crs.is_geographic else 1)
     long = (length := shapely.length(geometries)) > longest
     geometries = geometries.copy()
     geometries[long] = shapely.segmentize(geometries[long], np.maximum(longest, length[long] / 10_000))
-    moved = shapely.transform(geometries, transformer.transform, interleaved=False)
-    if target.is_geographic and not crs.is_geographic:  # a polygon across 180° must not stretch round the globe
-        wide = np.flatnonzero(_width(moved) > 180)
-        joined = shapely.transform(moved[wide], lambda x, y: (x % 360, y), interleaved=False)
-        moved[wide] = np.where(_width(joined) < 180, joined, moved[wide])
-    return moved
+    return shapely.transform(geometries, transformer.transform, interleaved=False)
+
+
+def _around(grid: GeoBox, to_grid: pyproj.Transformer) -> shapely.Geometry:
+    """The longitudes and latitudes near a projected grid."""
+    box = np.array(to_grid.transform_bounds(*grid.boundingbox.bbox, direction="INVERSE"))
+    west, south, east, north = np.where(np.isfinite(box), box, (-180, -90, 180, 90)) + _NEAR_DEGREES * np.array(
+        [-1, -1, 1, 1]
+    )
+    east += 360 * (box[0] > box[2])
+    return shapely.union_all([shapely.box(west + turn, south, east + turn, north) for turn in (-360, 0, 360)])
 
 
 def _width(geometries: np.ndarray) -> np.ndarray:

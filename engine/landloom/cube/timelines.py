@@ -84,12 +84,13 @@ class Timeline:
     def holding(self, dates: np.ndarray) -> np.ndarray:
         """The position of the step whose period holds each date, or -1.
 
-        Steps that come several times a day, or at midnight, last until the next. A satellite's pass has its day.
+        Steps that come several times a day, or evenly at midnight, last until the next. A satellite's pass has its day.
         """
         if self.cadence.startswith("day") and not self.cyclic:
-            days, times = self.dates.astype("M8[D]"), np.array(self.times)
-            if self.spacing < DAY or (days == self.dates).all():
-                gaps = np.diff(times, append=times[-1] + self.spacing)
+            times = np.array(self.times)
+            gaps = np.diff(times, append=times[-1] + self.spacing)
+            even = np.mean(np.abs(gaps / self.spacing - 1) <= 0.2) >= 0.8
+            if self.spacing < DAY or (even and not (times % DAY).any()):
                 ends = times + np.where(gaps <= 1.2 * self.spacing, gaps, self.spacing)
                 minutes = dates.astype("M8[m]").astype(int)
                 latest = np.searchsorted(times, minutes, side="right") - 1

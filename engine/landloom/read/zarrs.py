@@ -247,9 +247,10 @@ def _coordinate(member: Member, stored: np.ndarray) -> Coordinate | None:
     gregorian = attrs.pop("calendar", "standard") in ("standard", "gregorian", "proleptic_gregorian")
     if not (since and gregorian and stored.dtype.kind == "i"):
         return None
-    if np.abs(stored).max(initial=0) > np.timedelta64(160 * 365, "D") / np.timedelta64(1, _TICKS[since[1]]):
-        return None  # which may lie beyond the reach of nanoseconds
-    dates = np.datetime64(since[2], "ns") + stored.astype(f"m8[{_TICKS[since[1]]}]")
+    elapsed = stored.astype(f"m8[{_TICKS[since[1]]}]")
+    if (np.abs(elapsed) > np.timedelta64(160 * 365, "D")).any():  # which may lie beyond the reach of nanoseconds
+        return None
+    dates = np.datetime64(since[2], "ns") + elapsed
     return Coordinate(member.dims, np.asarray(dates), attrs)
 
 
