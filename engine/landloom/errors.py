@@ -6,7 +6,8 @@ from difflib import get_close_matches
 from typing import Any
 
 _URL_USER = re.compile(r"(?<=://)[^/\s@]+@")
-_URL_QUERY = re.compile(r"(://[^\s?'\"]*|(?=\?[\w.%-]+=))\?[^\s'\"]*")  # the second form is for a path with spaces
+# The second form is for a path with spaces. A sentence's own punctuation after the query stays.
+_URL_QUERY = re.compile(r"(://[^\s?'\"]*|(?=\?[\w.%-]+=))\?[^\s'\"]*(?<![.,:;])")
 _SIGNATURE = re.compile(r"\b(sig|signature|x-amz-[\w-]+|x-goog-[\w-]+|token)=[^\s&'\"]+", re.IGNORECASE)
 
 

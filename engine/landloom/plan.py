@@ -66,6 +66,7 @@ class Plan(ABC):
     attrs: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)  # JSON; a store made with others is not resumed
     spans: Sequence[tuple[str, str]] = ()  # the first and last instant asked for in each step, where that is known
+    scene_counts: Sequence[int] = ()  # behind each step of a composite
     remote: bool = False  # tasks wait for a network, so more of them should run than there are cores
     separable: bool = False  # a variable alone costs no more than its share of them all
 

@@ -52,3 +52,14 @@ def test_any_types_and_fills_with_overlaps_buffers_shrinking_and_split_reads(tmp
     cube = ll.composite(scenes, "value", cloud_buffer=buffer_m, resolution=10 * factor, tile=20).compute()
     np.testing.assert_allclose(cube.value[0], quietly(np.nanmedian, passes), rtol=1e-5)
     np.testing.assert_array_equal(cube["count"][0], np.isfinite(passes).sum(0))
+
+
+def test_a_band_coarser_than_its_quality_band_is_hidden_by_cloud_in_any_corner(tmp_path):
+    codes = np.full((6, 6), 4, "u1")
+    codes[0, 0] = CLOUD
+    item = make_item(tmp_path, "a", "2023-05-01", {"value": np.ones((6, 6), "u2"), "codes": codes}, collection="a")
+    for name, values, pixel in ("value", np.ones((2, 2), "u2"), 60), ("codes", codes, 20):
+        item["assets"][name] = {"href": str(write_tif(tmp_path / f"{name}.tif", values, pixel=pixel))}
+    profile = {"bands": {"codes": {"classes": {CLOUD: "cloud"}}}, "mask": {"band": "codes", "hide": ["cloud"]}}
+    cube = ll.composite(ll.search([item], profile=profile), "value")
+    np.testing.assert_array_equal(cube["count"][0], [[0, 1], [1, 1]])

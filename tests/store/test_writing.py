@@ -101,6 +101,7 @@ def test_later_dates_extend_the_time_axis(tmp_path, items, out, later):
     assert ll.write(ll.composite(ll.search(items, time=later), "red"), out).tiles == 1
     assert_holds(out, ll.composite(items, "red"))
     assert Record.open(out).complete
+    assert ll.open(out).attrs["scenes"] == len(items)
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,7 @@ def plan_composite(
     observer = Observer(grid, check_method(resampling), _buffer_px(cloud_buffer, grid), skip_unreadable)
     counted = variables if period is None else variables | {"count": COUNT}
     how = {"period": periods.name} | ({} if period is None else {"method": str(method)})
+    steps = [Step.of([by_pass[number] for number in members], grid) for members in periods.members]
     return ScenePlan(
         grid=grid,
         variables={name: replace(variable, dims=(periods.dim,)) for name, variable in counted.items()},
@@ -174,7 +175,8 @@ def plan_composite(
         },
         spans=periods.spans,
         remote=any(not is_local(asset.href) for source in sources for asset in source.assets if asset),
-        periods=[Step.of([by_pass[number] for number in members], grid) for members in periods.members],
+        scene_counts=[len(step.sources) for step in steps],
+        periods=steps,
         observer=observer,
         reducer=make_reducer(recipe, variables, list(map(len, periods.members)), grid),
         clip=clip,

@@ -114,10 +114,10 @@ def _choose(asset: Asset, image: Image | ReadError, grid: GeoBox, method: str) -
         raise image
     if not 1 <= asset.band <= image.count:
         raise failure(asset.href, f"it has {image.count} bands, and its item names band {asset.band}")
-    if asset.classes:
-        method = {"bilinear": "nearest", "average": "mode"}.get(method, method)
-    elif asset.share_of is not None:
+    if asset.share_of is not None and (not asset.classes or shrinkage(image.grid, grid) > SHRINKING):
         method = "average"
+    elif asset.classes:
+        method = {"bilinear": "nearest", "average": "mode"}.get(method, method)
     elif shrinkage(image.grid, grid) > SHRINKING and method in ("nearest", "bilinear", "average"):
         method = "average" if method == "nearest" else method
         # Overviews that were built without knowing the fill value have it mixed into their averages.

@@ -46,6 +46,7 @@ def describe(plan: Plan, shard: int | None, key: str | None) -> dict[str, Any]:
         "step_dim": plan.step_dim,
         "steps": labels,
         "spans": dict(zip(labels, plan.spans, strict=False)),
+        "scenes": dict(zip(labels, plan.scene_counts, strict=False)),
         "arrays": [*plan.variables, *plan.all_coords()],
         "notes": {},
     })  # fmt: skip
@@ -71,6 +72,7 @@ def place_in(old: Record, plan: Plan, about: dict[str, Any]) -> Placement:
         coords[plan.step_dim] = axis._replace(values=_values(labels, axis.values.dtype))
     done = np.pad(old.done, [(0, max(1, len(labels)) - len(old.done)), (0, 0), (0, 0)])
     kept = {"steps": labels, "tiles": list(done.shape), "spans": old.about["spans"] | about["spans"]}
+    kept["scenes"] = old.about["scenes"] | dict(zip(about["steps"], plan.scene_counts, strict=False))
     return Placement(Record(old.folder, about | kept | {"notes": old.about["notes"]}, done), coords, steps)
 
 

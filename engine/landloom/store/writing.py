@@ -182,7 +182,10 @@ class _Job:
 
     def _save_metadata(self, placement: Placement) -> None:
         placement.record.save_about()
-        objects = metadata.store_objects(self.plan, placement.coords, self.shards, placement.record.about["notes"])
+        about, plan = placement.record.about, copy.copy(self.plan)
+        if "scenes" in plan.attrs and len(about["scenes"]) > plan.steps:  # earlier jobs made the other steps
+            plan.attrs = plan.attrs | {"scenes": sum(about["scenes"].values())}
+        objects = metadata.store_objects(plan, placement.coords, self.shards, about["notes"])
         root = {"zarr.json": objects.pop("zarr.json")}
         self.folder.put(objects)
         self.folder.put(root)
