@@ -3,6 +3,7 @@
 import json
 import shutil
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -89,12 +90,25 @@ def test_a_trained_study_maps_finer_normals(cli, demo, planet, tmp_path):
         for month, layer in enumerate(ll.features(planet / f"{name}.tif", like=grid).values(), start=1):
             write_tif(tmp_path / f"in/wc_{name}_{month}.tif", layer, **PLACE | {"origin": (0, 60), "pixel": 1})
     status, said = cli("study", "climate", tmp_path / "in", "--model", demo.out, "--out", tmp_path / "out")
-    assert status == 0 and "3,600 cells" in said
+    assert status == 0 and "3,600 cells" in said and "even at sea" in (tmp_path / "out/report.html").read_text()
+    shares, mapped = (
+        json.loads((tmp_path / "out/metrics.json").read_text())["shares"],
+        ll.open(tmp_path / "out/map.zarr"),
+    )
+    named = np.array(mapped.prediction.class_names)[mapped.prediction.values - 1]
+    assert shares == pytest.approx({name: (named == name).mean() for name in demo.model.classes})
     fine, coarse = ll.open(tmp_path / "out/map.zarr").isel(y=slice(1, None, 3), x=slice(1, None, 3)), demo.map
     coarse = coarse.sel(y=fine.y, x=fine.x)
     land = coarse.observed.values > 0
     for name in ("network", "climate_type", "koppen"):
         assert (fine[name].values == coarse[name].values)[land].mean() > 0.99
+
+
+def test_applying_a_study_never_replaces_it(cli, demo, planet, tmp_path):
+    for more, message in {("--out", demo.out): "would be lost", ("--out", tmp_path, "--paper"): "Leave one"}.items():
+        status, said = cli("study", "climate", "--demo", "--model", f"{demo.out}/model", "--overwrite", *more)
+        assert (status, message in said) == (2, True), said
+    assert json.loads(Path(demo.out, "metrics.json").read_text())["held_out"]
 
 
 def test_the_test_blocks_choose_nothing(demo, planet, tmp_path):

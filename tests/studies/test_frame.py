@@ -106,3 +106,13 @@ def test_a_dry_run_writes_nothing(tmp_path):
 def test_a_wrong_command_gets_one_message(arguments, message, cli, tmp_path):
     status, printed = cli("study", *arguments, "--out", tmp_path / "out")
     assert (status, message in printed, (tmp_path / "out").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    ("out", "message"), [("a b.tif", "is a file"), ("a b.tif/out", "is a file"), ("a.zarr", "inside the store")]
+)
+def test_results_go_neither_below_a_file_nor_into_a_store(out, message, cli, image, tmp_path):
+    ll.write(ll.open(image), tmp_path / "a.zarr")
+    for command in (["study", "water", "--demo", "--out"], ["demo"]):
+        status, printed = cli(*command, tmp_path / out)
+        assert (status, message in printed) == (2, True), printed

@@ -86,7 +86,7 @@ def test_every_way_of_saving_gives_the_same_scene(saved, tmp_path):
         }[saved]
         tif(tmp_path / "s1.tif", values, names=names)
     [scene] = read(tmp_path).scenes
-    np.testing.assert_allclose(lazy_cube(scene.backscatter)[["vv", "vh"]].to_array(), pixels, atol=1e-4)
+    np.testing.assert_allclose(lazy_cube(scene.backscatter)[["vv", "vh"]].to_dataarray(), pixels, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from landloom.errors import InputError
+from landloom.publish.destination import check_folder
 from landloom.read.locations import Location, absolute, is_local, is_web
 from landloom.store import guards
 from landloom.store.folder import RECORD, SCRATCH, Folder
@@ -19,9 +20,9 @@ class Outputs:
 
     def __init__(self, location: Location, request: str, overwrite: bool) -> None:
         self.folder, self.request = Folder(absolute(location)), request
-        files, path = self.folder.resolve()
-        if is_web(self.folder.url) or files.isfile(path):
+        if is_web(self.folder.url):
             raise InputError(f"{location} cannot hold a study's results. Give a folder, or an s3:// URL.")
+        check_folder(self.url(MAP))
         try:
             earlier = json.loads(self.folder.get(LIST) or "{}")
         except ValueError:

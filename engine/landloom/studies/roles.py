@@ -70,7 +70,9 @@ class Roles:
                 layers = [name for name in roles if roles[name] == role]
                 self.found.setdefault(role, []).append(Source(location, cube[layers]))
             if not set(roles.values()) & set(wanted):
-                study.say(f"{name_of(location)} is not used: its name matches no input of the {study.name} study.")
+                held = next((ROLES[role][0] for role in roles.values() if role), None)
+                reason = f"this run does without {held}" if held else "its name matches none of the study's inputs"
+                study.say(f"{name_of(location)} is not used: {reason}.")
 
     def __contains__(self, role: str) -> bool:
         return role in self.found

@@ -32,6 +32,7 @@ class Layers:
     block: int  # the side, in cells, of a block that is held out
     sources: str
     pet: str  # where it came from
+    masked: bool
 
 
 def read_layers(study: Study, learning: bool) -> Layers:
@@ -61,7 +62,8 @@ def read_layers(study: Study, learning: bool) -> Layers:
     )  # fmt: skip
     plan.tile = TILE
     method = "Hargreaves" if "tmin" in series and "tmax" in series else "Thornthwaite, with a heat index of 5 or more"
-    return Layers(plan, cover, own, block, roles.listed, "given" if "pet" in series else f"estimated after {method}")
+    pet = "given" if "pet" in series else f"estimated after {method}"
+    return Layers(plan, cover, own, block, roles.listed, pet, masked="mask" in roles)
 
 
 def shares(cover: Cover) -> list[str]:

@@ -9,6 +9,7 @@ import xarray as xr
 import landloom as ll
 from landloom.cube.opening import plan_any
 from landloom.errors import InputError
+from landloom.models.base import Model
 from landloom.read.locations import Location, absolute, filesystem
 from landloom.studies.climate import report
 from landloom.studies.climate.comparison import compare, with_blocks
@@ -35,7 +36,7 @@ def climate(inputs: Any = (), *, out: Location, model: Location | None = None, *
         **options: `paper`, `demo` and the others of `Study`.
     """
     study = Study("climate", inputs, out, {"model": model}, **options)
-    return study.run(_learn if model is None else partial(_apply, folder=model), make_demo)
+    return study.run(_learn if model is None else partial(_apply, types=_trained(study, model)), make_demo)
 
 
 def _learn(study: Study) -> Result:
@@ -59,16 +60,25 @@ def _learn(study: Study) -> Result:
     return report.publish(study, layers, table, found, types, cube)
 
 
-def _apply(study: Study, folder: Location) -> Result:
+def _trained(study: Study, folder: Location) -> Model:
+    """An earlier study's types, whose first part is its network."""
     root = absolute(folder).rstrip("/").removesuffix(f"/{TYPES_MODEL}").removesuffix("/model")
     files, path = filesystem(f"{root}/{TYPES_MODEL}")
     if not files.exists(path):
         raise InputError(f"{folder} has no {TYPES_MODEL}/. Give the folder that `landloom study climate` wrote.")
-    types: Any = ll.models.load(f"{root}/{TYPES_MODEL}")
+    if study.paper:
+        raise InputError("--paper chooses how to train, and with --model nothing is trained. Leave one of them out.")
+    if root == study.outputs.folder.url.rstrip("/"):
+        raise InputError(f"{folder} holds the trained study, whose scores would be lost. Give another folder as --out.")
+    return ll.models.load(f"{root}/{TYPES_MODEL}")
+
+
+def _apply(study: Study, types: Any) -> Result:
     layers, network = read_layers(study, learning=False), types.parts[0]
     cube = study.write(plan_map(layers.plan, network, types))
     study.save(network)
-    return report.publish_applied(study, layers, cube)
+    study.save(types, TYPES_MODEL)
+    return report.publish_applied(study, layers, network, cube)
 
 
 def _cells(features: xr.Dataset) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from landloom.cube.climate import monthly
+from landloom.errors import InputError
 from landloom.evaluation.metrics import Scores
 from landloom.kernels.koppen import GEIGER
 from landloom.report import plot
@@ -16,9 +17,14 @@ from landloom.studies.climate.layers import Layers
 from landloom.studies.climate.methods import KOPPEN, LATTICE, LOCAL, NEAREST, NETWORK, Learned
 from landloom.studies.frame import Result, Study
 
+TITLE = "Land cover and climate types from monthly normals"
+UNMASKED = (
+    "With no land mask, every cell that has a climate is mapped, even at sea. To leave the sea out, add a raster with "
+    "“mask” in its name."
+)
 IN_SAMPLE = "As in the blog, these scores are of the cells that the network was trained on. New places will do worse."
 POTENTIAL = (
-    "Potential natural vegetation, as the blog defines it: the network with its last biases at zero. It still "
+    "Potential natural vegetation is, as the blog defines it, the network with its last biases at zero. It still "
     "predicts cropland where the climate goes with farming."
 )
 UNITS = {"temperature": "temperature (°C)", "water": "precipitation and evapotranspiration (mm)"}
@@ -28,15 +34,9 @@ def publish(
     study: Study, layers: Layers, table: pd.DataFrame, found: Comparison, types: Any, cube: xr.Dataset
 ) -> Result:
     network, finding = types.parts[0], _finding(found)
-    headline = {
-        f"held out, {name}": f"{found.test[name]['accuracy']:.1%}"
-        for name in (found.chosen, NETWORK, KOPPEN)
-        if found.test
-    }
-    headline["in sample, climate network"] = f"{found.in_sample[NETWORK]['accuracy']:.1%}"
-    page = study.page("Land cover and climate types from monthly normals", finding, headline)
+    page = study.page(TITLE, finding, _headline(found))
     if study.paper:
-        page.notice = f"{page.notice or ''} {IN_SAMPLE}".strip()
+        page.caution(IN_SAMPLE)
     shown = {"observed": "Observed", "network": "From the climate network"}
     shown |= {} if found.chosen == NETWORK else {"prediction": f"From the {found.chosen}"}
     page.section("Observed and predicted cover")
@@ -67,7 +67,8 @@ def publish(
     page.figure(figures.types(cube), "The learned types, and Köppen-Geiger's from the same normals.")
     page.table(
         kinds,
-        "The learned types.",
+        "Each learned type's share of the cells, its mean annual climate, and its commonest Köppen-Geiger type and "
+        "cover. The range is from the coldest month to the warmest.",
         formats={"share": ".1%", "temperature (°C)": ".1f", "range (°C)": ".1f", "precipitation (mm)": ",.0f"},
     )
     page.protocol(_protocol(layers, table, found))
@@ -92,14 +93,35 @@ def publish(
     return study.finish(finding, metrics, page.html())
 
 
-def publish_applied(study: Study, layers: Layers, cube: xr.Dataset) -> Result:
-    mapped = int((cube.koppen > 0).sum())
-    finding = f"A trained climate network mapped cover and climate types in {mapped:,} cells. Nothing was scored here."
-    page = study.page("Land cover and climate types from monthly normals", finding)
-    page.section("Cover").figure(figures.covers(cube, {"prediction": "Predicted", "potential": "Potential"}), POTENTIAL)
-    page.section("Climate types").figure(figures.types(cube), "The learned types, and Köppen-Geiger's.")
-    page.protocol({"Data": layers.sources, "Evapotranspiration": layers.pet})
-    return study.finish(finding, {"cells": mapped}, page.html())
+def publish_applied(study: Study, layers: Layers, network: Any, cube: xr.Dataset) -> Result:
+    counts = xr.concat([(cube.prediction == code).sum() for code in cube.prediction.flag_values], "class").values
+    mapped = int(counts.sum())
+    if not mapped:
+        raise InputError("No cell has twelve months of climate on land. Check that the layers and any mask overlap.")
+    shares = pd.Series(counts / mapped, pd.Index(network.classes, name="class"), name="share of the cells")
+    finding = (
+        f"A trained climate network mapped cover and climate types in {mapped:,} cells. The commonest cover is "
+        f"{shares.idxmax()}, in {shares.max():.1%} of them. Nothing was scored here."
+    )
+    page = study.page(TITLE, finding)
+    if not layers.masked:
+        page.caution(UNMASKED)
+        study.say(UNMASKED)
+    picture = figures.covers(cube, {"prediction": "Predicted", "potential": "Potential"})
+    page.section("Cover").figure(picture, f"Each cell's dominant class. {POTENTIAL}")
+    page.table(shares.sort_values(ascending=False), "Predicted cover, not weighted by area.", formats=".1%")
+    caption = "The learned types, which the trained study's report describes, and Köppen-Geiger's."
+    page.section("Climate types").figure(figures.types(cube), caption)
+    trained = f"The network of an earlier study, trained on {network.summary['rows']:,} cells."
+    page.protocol({"Data": layers.sources, "Evapotranspiration": layers.pet, "Model": trained})
+    return study.finish(finding, {"cells": mapped, "shares": shares}, page.html())
+
+
+def _headline(found: Comparison) -> dict[str, str]:
+    held = (found.chosen, NETWORK, KOPPEN) if found.test else ()
+    scores = {f"held out, {name}": found.test[name] for name in held}
+    scores |= {f"in sample, {name}": found.in_sample[name] for name in ([NETWORK] if held else [NETWORK, KOPPEN])}
+    return {name: f"{score['accuracy']:.1%}" for name, score in scores.items()}
 
 
 def _finding(found: Comparison) -> str:

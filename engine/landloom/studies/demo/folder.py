@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from landloom.errors import InputError
+from landloom.publish.destination import check_folder
 
 LIST = ".landloom-demo.json"
 NAMES = (
@@ -20,8 +21,7 @@ UNFINISHED = "unfinished"  # in place of a digest, for as long as the demo runs
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Clear what an earlier demo wrote, or refuse if any of its names now holds something else."""
-    if blocker := next((path for path in (folder, *folder.parents) if path.is_file()), None):
-        raise InputError(f"{blocker} is a file, and the demo needs a folder. Choose another.")
+    check_folder(str(folder.absolute() / "archive"))
     earlier = _listed(folder)
     present = [folder / name for name in NAMES if (folder / name).exists() or (folder / name).is_symlink()]
     for path in present:

@@ -17,6 +17,10 @@ from landloom.studies.ndvi.rows import Task
 
 OPTIMISTIC = "As in the paper, the networks are chosen on the test years, so their scores are optimistic."
 WEATHER = {"prec": "precipitation", "tmin": "min. temperature", "tmean": "mean temperature", "tmax": "max. temperature"}
+INPUTS = WEATHER | {
+    "lat": "latitude", "lon": "longitude", "cover_mode": "land cover",
+    "elevation_min": "min. elevation", "elevation_mean": "mean elevation", "elevation_max": "max. elevation",
+}  # fmt: skip
 COLUMNS = {"validation_rmse": "validation RMSE", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 FORMATS = dict.fromkeys(("validation RMSE", "RMSE", "MAE"), ".4f") | {"R²": ".3f"}
 TERMS = {
@@ -37,7 +41,7 @@ def publish(study: Study, task: Task, found: Comparison, cube: xr.Dataset) -> Re
     headline["R² of the map"] = f"{scores[found.chosen]['r2']:.2f}"
     page = study.page(f"{month} NDVI from the weather before it", finding, headline)
     if study.paper:
-        page.notice = f"{page.notice or ''} {OPTIMISTIC}".strip()
+        page.caution(OPTIMISTIC)
     page.section("Maps of the test years")
     page.figure(figures.maps(cube, found.final.scored), f"{month} NDVI as observed, and from the {found.chosen}.")
     _scores(page, found)
@@ -68,7 +72,7 @@ def span(years: list[int]) -> str:
 def _finding(task: Task, found: Comparison) -> str:
     rmse = {name: f"{scores['rmse']:.4f}" for name, scores in found.scores.items()}
     subject = f"{calendar.month_name[task.month]} NDVI in {span(found.final.scored)}"
-    network = f" The paper's network has {rmse[PLAIN]}." * (found.chosen != PLAIN)
+    network = f" A network of the paper's design has {rmse[PLAIN]}." * (found.chosen != PLAIN)
     if found.chosen == CLIMATOLOGY:
         lead = f"No model beat climatology in validation, so the map is climatology. It predicts {subject}"
         return f"{lead} with an RMSE of {rmse[CLIMATOLOGY]}.{network}"
@@ -89,15 +93,14 @@ def _scores(page: Page, found: Comparison) -> None:
         row |= {COLUMNS[key]: scores[key] for key in ("rmse", "mae", "r2")}
         change = scores["rmse"] - found.scores[CLIMATOLOGY]["rmse"]
         if name != CLIMATOLOGY:
-            row["RMSE less climatology's"] = "{:+.4f} ({:+.3f} to {:+.3f})".format(change, *found.gains[name]).replace(
-                "-", "−"
-            )
+            row["RMSE less climatology's"] = "{:+.4f} ({:+.3f} to {:+.3f})".format(change, *found.gains[name])
             row["years better"] = f"{wins[name]} of {len(found.by_year)}"
         rows[name] = row
     page.section(
         "Scores",
         "Climatology is each cell's mean over the training years, and persistence is the same month a year earlier. "
         "A model that cannot beat them has learnt where it is green, but not when.",
+        f"Only a model of all cells can make the map. The {SEPARATE} has a layer of its own, by_landscape.",
     )
     caption = "Scores on the test years. The 95% intervals resample whole years. The map's model is in bold."
     if found.validation is not None:
@@ -125,7 +128,7 @@ def _windows(page: Page, found: Comparison) -> None:
     }
     for prefix in list(captions)[: 1 + (RIDGE in found.scores)]:
         windows["cell"] = [
-            f"{rho:+.3f} ({'<0.001' if p < 0.001 else f'{p:.3f}'}){' ●' * chosen}".replace("-", "−")
+            f"{rho:+.3f} ({'<0.001' if p < 0.001 else f'{p:.3f}'}){' ●' * chosen}"
             for rho, p, chosen in windows[[f"{prefix}{key}" for key in ("rho", "p", "chosen")]].itertuples(index=False)
         ]
         table = windows.pivot_table("cell", "window", "variable", "first", sort=False)
@@ -136,7 +139,7 @@ def _networks(page: Page, found: Comparison) -> None:
     page.section(
         "The paper's networks",
         "Each has one hidden layer and is trained by Levenberg-Marquardt. Its inputs are "
-        f"{', '.join(found.final.rows.inputs)}. The chosen one is in bold.",
+        f"{', '.join(INPUTS.get(name, name) for name in found.final.rows.inputs)}. The chosen one is in bold.",
     )
     for stage, caption in {PLAIN: "Twenty networks", INFORMED: "The same, with the landscape as an input"}.items():
         rows = found.networks[found.networks.stage == stage].set_index(["nodes", "hidden", "output"])
@@ -147,12 +150,13 @@ def _separate(page: Page, found: Comparison) -> None:
     rows = found.networks[found.networks.stage == SEPARATE]
     if rows.empty:
         return
-    rows = rows.assign(**{"left out": [", ".join(names) or "nothing" for names in rows.without]})
+    rows = rows.assign(**{"left out": [" and ".join(WEATHER[n] for n in names) or "nothing" for names in rows.without]})
     table = found.final.rows.of(found.final.scored)
     usual = (table[CLIMATOLOGY] - table.ndvi).pow(2).groupby(table.landscape).mean().pow(0.5)
     best = _scored(rows[rows.best].set_index(["landscape", "left out", "hidden", "output"]))
     best["climatology's RMSE"] = usual.reindex(best.index.get_level_values(0)).to_numpy()
-    caption = f"The chosen network of each landscape, out of {len(rows)} with 12 nodes, on the test years."
+    tried = len(rows) // len(best)
+    caption = f"The chosen network of each landscape, out of {tried} with 12 nodes, on the test years."
     page.table(best, caption, formats=FORMATS | {"climatology's RMSE": ".4f"})
     means = rows.pivot_table("rmse", "left out", "landscape", sort=False)
     page.table(means, "Test RMSE by the weather left out, as a mean over the four pairs of activations.", formats=".4f")

@@ -66,7 +66,7 @@ def _finding(part: Part) -> str:
     scores, best, target = part.comparison.scores, part.comparison.best, part.samples.target
     if best == MEAN:
         return f"No model predicts {target} better than the mean of the samples, so that baseline is the model."
-    rivals = [f"{scores[name]['r2']:.2f} for {_WORDS[name]}" for name in (NETWORK, LINEAR) if name != best]
+    rivals = [f"{scores[name]['r2']:.3f} for {_WORDS[name]}" for name in (NETWORK, LINEAR) if name != best]
     text = (
         f"{_WORDS[best].capitalize()} predicts held-out {target} with an R² of {scores[best].text('r2')}, against "
         f"{' and '.join(rivals)}."
@@ -74,7 +74,7 @@ def _finding(part: Part) -> str:
     if scores[best].intervals["r2"][0] <= 0:
         text += " That is not clearly better than the mean of the samples."
     if DISTANCE in scores and scores[DISTANCE]["r2"] >= scores[best]["r2"]:
-        text += f" Interpolating between the samples, with no imagery, gives {scores[DISTANCE]['r2']:.2f}."
+        text += f" Interpolating between the samples, with no imagery, gives {scores[DISTANCE]['r2']:.3f}."
     return text
 
 
@@ -159,13 +159,14 @@ def _protocol(part: Part) -> dict[str, str]:
     samples, comparison, paper = part.samples, part.comparison, len(part.comparison.spread) > 0
     spatial = "blocks" in comparison.protocol
     source = "the table's rows" if part.cube is None else "random pixels"
+    judge = "the validation samples" if paper else "those folds, which flatters its score a little"
     facts = {
         "Samples": f"{len(samples.table):,} of {samples.given:,} have {samples.target} and every feature",
         "Held out": comparison.protocol + ("" if spatial else ". Close samples may fall on both sides, which flatters"),
         "R²": f"1 − SSE/SST. Its interval comes from resampling the {'blocks' if spatial else 'samples'}.",
         "Fitted in each fold": f"Scaling, selection and every model. Principal components come from {source}.",
         "Network": f"{len(samples.spectra.paper)}-37-1, tanh, Levenberg-Marquardt, stopped early",
-        "Choice": f"The least error on {'the validation samples' if paper else 'those folds'}, fitted again to all.",
+        "Choice": f"The least error on {judge}. That model is fitted again to all samples.",
     }
     if not paper:
         means = " and ".join(f"{size} × {size}" for size in NEIGHBOURHOODS)

@@ -100,4 +100,6 @@ def seasons(rows: pd.DataFrame, labels: pd.Series, colors: Colors) -> Any:
 def _legend(picture: Any, colors: Colors) -> None:
     marks = [Line2D([], [], marker="s", linestyle="", color=color) for color in colors.values()]
     names = [plain(label) for label in colors]
-    picture.legend(marks, names, loc="outside lower center", ncols=5, frameon=False, fontsize=8.5, handletextpad=0)
+    columns = -(-len(names) // -(-len(names) // 5))  # five at most, in rows of even length
+    style = {"frameon": False, "fontsize": 8.5, "handletextpad": 0}
+    picture.legend(marks, names, loc="outside lower center", ncols=columns, **style)
