@@ -92,3 +92,9 @@ def test_a_file_with_only_control_points_is_refused(tmp_path, coarse):
         file.write(np.ones((1, 4, 4), "u1"))
     with pytest.raises(ll.InputError, match="ground control points"):
         read_values([Asset(str(tmp_path / "a.tif"))], coarse[1], Window(0, 0, 4, 4))
+
+
+@pytest.mark.parametrize("tag", [-3.40282e38, -3.4e38, float(np.finfo("f4").min)])
+def test_the_lowest_float_is_missing_however_its_tag_was_rounded(tmp_path, tag):
+    path = write_tif(tmp_path / "a.tif", np.array([[np.finfo("f4").min, tag], [-1e30, 2]], "f4"), nodata=tag)
+    np.testing.assert_array_equal(ll.open(path).a, np.array([[np.nan, np.nan], [-1e30, 2]], "f4"))

@@ -243,3 +243,22 @@ def test_a_stored_pass_is_still_itself_when_its_time_moves_by_seconds(items, out
     ll.write(ll.stack(items, "red"), out)
     items[-1] |= {"id": "reprocessed", "properties": items[-1]["properties"] | {"datetime": "2023-06-02T01:30:02Z"}}
     assert ll.write(ll.stack(items, "red"), out).tiles == 1 and xr.open_zarr(out).sizes["time"] == 3
+
+
+def far_future(years):
+    grid = xr_coords(GeoBox.from_bbox((0, 0, 4, 4), "EPSG:32654", resolution=1))
+    dates = np.array([str(year) for year in years], "M8[s]")
+    return xr.Dataset({"tas": (("time", "y", "x"), np.ones((len(dates), 4, 4), "f4"))}, {"time": dates, **grid})
+
+
+def test_dates_past_the_range_of_nanoseconds_are_stored_and_extended(out):
+    ll.write(far_future([2200, 2300]), out, key="run")
+    ll.write(far_future([2400]), out, key="run")
+    stored = xr.open_zarr(out, decode_times=xr.coders.CFDatetimeCoder(time_unit="s"))
+    assert stored.time.dt.year.values.tolist() == ll.open(out).time.dt.year.values.tolist() == [2200, 2300, 2400]
+
+
+def test_a_layer_of_such_dates_is_refused(out):
+    cube = far_future([2300])
+    with pytest.raises(ll.InputError, match="1678 to 2261"):
+        ll.write(cube.assign(when=cube.time.broadcast_like(cube.tas)), out)

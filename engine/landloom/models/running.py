@@ -126,7 +126,7 @@ def _complete(planes: Sequence[np.ndarray]) -> np.ndarray:
     return complete
 
 
-def _layers(model: Model, weights: Arrays, pixels: Any, names: tuple[str, ...]) -> Arrays:
+def _layers(model: Model, weights: Any, pixels: Any, names: tuple[str, ...]) -> Arrays:
     found = model.apply(weights, pixels)
     found |= uncertain(weights, pixels, found, names)
     return {name: found[name] for name in names}

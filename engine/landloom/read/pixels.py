@@ -20,6 +20,7 @@ from landloom.read.positions import parallel, scales
 from landloom.read.resampling import Picks, coincide, nearest, resample, shrinkage, source_window
 
 SHRINKING = 1.49  # source pixels along a pixel's side, above which picking just one would throw most away
+_HUGE = 3e38  # a fill beyond this means the lowest or highest float, which programs round in their own ways
 _LARGEST_READ_PX = 16 * 2**20
 
 
@@ -171,6 +172,8 @@ def _place(asset: Asset, part: _Part, pixels: np.ndarray, grid: GeoBox) -> Plane
             kept, other = map(pixels.dtype.type, fills)
         pixels = np.where(pixels == other, kept, pixels)
     fill = fills[0] if fills else None
+    if asset.valid is None and any(abs(fill or 0) > _HUGE for fill in fills):
+        asset = replace(asset, valid=(-_HUGE, _HUGE))
     plane = Plane(pixels, asset if asset.nodata == fill else replace(asset, nodata=fill))
     if asset.share_of is not None:  # on the band's own pixels, which are often fewer
         plane = plane.screened(asset.share_of)

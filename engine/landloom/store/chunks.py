@@ -51,6 +51,13 @@ def stored_dtype(dtype: Any) -> np.dtype:
     return np.dtype("<i8") if np.dtype(dtype).kind in "Mm" else np.dtype(dtype).newbyteorder("<")
 
 
+def _nanoseconds(times: np.ndarray) -> np.ndarray:
+    ticks = times.astype(f"{times.dtype.kind}8[ns]")
+    if not np.array_equal(ticks.astype(times.dtype), times, equal_nan=True):
+        raise InputError("A layer of dates is stored in nanoseconds, from 1678 to 2261. Turn these into numbers.")
+    return ticks.view(np.int64)
+
+
 @dataclass(frozen=True)
 class ChunkWriter:
     """Writes the chunks of one tile, or the shards of a square of tiles."""
@@ -103,7 +110,7 @@ class ChunkWriter:
         """A chunk's bytes, or None if it holds only what an absent chunk reads as."""
         dtype, fill = stored_dtype(variable.dtype), variable.fill
         if plane.dtype.kind in "Mm":
-            plane, fill = plane.astype(f"{plane.dtype.kind}8[ns]").view(np.int64), np.iinfo(np.int64).min
+            plane, fill = _nanoseconds(plane), np.iinfo(np.int64).min
         elif dtype.kind == "f" and variable.missing is not None and not np.isnan(fill):
             plane = np.where(plane == fill, np.nan, plane)
         fill = np.nan if dtype.kind == "f" else fill

@@ -18,7 +18,7 @@ from landloom.store.folder import RECORD
 Document = dict[str, Any]
 
 _NAN_FILL = "AAAAAAAA+H8="  # xarray's spelling of a `_FillValue` of NaN: a float64 in base 64
-_TIME_UNITS = {"seconds": 10**9, "microseconds": 10**3, "nanoseconds": 1}
+_TIME_UNITS = {"seconds": "s", "microseconds": "us", "nanoseconds": "ns"}
 
 
 def store_objects(plan: Plan, coords: Mapping[str, Coordinate], shard: int | None, notes: Document) -> dict[str, bytes]:
@@ -114,10 +114,12 @@ def _coordinate(coordinate: Coordinate) -> tuple[Document, bytes]:
     values, attrs = np.asarray(coordinate.values), dict(coordinate.attrs)
     fill: float | str
     if values.dtype.kind in "Mm":
-        ticks = values.astype(f"{values.dtype.kind}8[ns]").view(np.int64)
-        unit = next(unit for unit, size in _TIME_UNITS.items() if not (ticks % size).any())
+        casts = {unit: values.astype(f"{values.dtype.kind}8[{code}]") for unit, code in _TIME_UNITS.items()}
+        unit = next(
+            (unit for unit, cast in casts.items() if np.array_equal(cast, values, equal_nan=True)), "nanoseconds"
+        )
         attrs |= _time_attrs(values.dtype, unit)
-        values = np.asarray(ticks // _TIME_UNITS[unit])
+        values = casts[unit].view(np.int64)
     if values.dtype.kind in "biuf":
         values = values.astype(stored_dtype(values.dtype))
         content, fill = compress(values), np.nan if values.dtype.kind == "f" else 0

@@ -77,11 +77,12 @@ def place_in(old: Record, plan: Plan, about: dict[str, Any]) -> Placement:
 
 
 def _labels(values: np.ndarray) -> list[str]:
-    return (values.astype("M8[ns]") if values.dtype.kind == "M" else values).astype(str).tolist()
+    return (np.datetime_as_string(values, "ns") if values.dtype.kind == "M" else values.astype(str)).tolist()
 
 
 def _values(labels: list[str], dtype: np.dtype) -> np.ndarray:
-    return np.array(labels).astype({"M": "M8[ns]", "U": "U"}.get(dtype.kind, dtype.str))
+    dates = "M8[ns]" if dtype == "M8[ns]" else "M8[us]"  # nanoseconds end in the year 2262
+    return np.array(labels).astype({"M": dates, "U": "U"}.get(dtype.kind, dtype.str))
 
 
 def _difference(old: dict[str, Any], new: dict[str, Any]) -> str | None:
