@@ -1,6 +1,7 @@
 """Networks and their solvers, against finite differences, NumPy, SciPy and known truths."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -98,18 +99,31 @@ def test_training_stops_on_the_validation_rows_and_never_learns_from_them(solver
     assert model.summary["steps"] < (2500 if solver == "adam" else 50)
 
 
+@pytest.mark.parametrize("seed", [0, 6, 10, 11])  # in the last three, a noise input goes with the target by chance
 @pytest.mark.parametrize("target", ["value", "crop"])
-def test_ard_switches_off_planted_noise(target):
-    table = plots(500).assign(crop=lambda t: t.kind == "crop")
+def test_ard_switches_off_planted_noise(target, seed):
+    table = plots(500, seed).assign(crop=lambda t: t.kind == "crop")
     model = MLPARD().fit(table, target, FEATURES)
-    assert model.relevance[["c", "d"]].max() < model.relevance[["a", "b"]].min() / 20
+    assert model.relevance[["c", "d"]].max() < model.relevance[["a", "b"]].min() / 1000
     scrambled = table.assign(c=table.c[::-1].values, d=table.d[::-1].values)
     assert np.mean(np.abs(model.predict(scrambled) * 1.0 - model.predict(table))) < 0.03
+
+
+def test_ard_does_not_learn_the_noise_of_a_small_table():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(5):
+        table = pd.DataFrame(rng.normal(size=(1200, 12))).add_prefix("f")
+        truth = table.f0 + 0.7 * table.f1 + 0.5 * table.f2
+        model = MLPARD().fit(table.assign(value=truth + rng.normal(size=1200))[:200], "value")
+        errors.append(np.std((model.predict(table) - truth)[200:]))
+    assert np.median(errors) < 0.5  # half the noise; by the evidence alone it is as large as the noise
 
 
 def test_a_solver_that_would_need_a_huge_matrix_is_refused():
     with pytest.raises(ll.InputError, match="over the limit of 5,000"):
         MLP((128, 128), solver="lm").fit(plots(6000), "value", FEATURES)
+    with pytest.raises(ll.InputError, match="over the limit of 5,000"):
+        MLP((1024, 1024), solver="lm").fit(plots(), "value", FEATURES)
 
 
 @pytest.mark.parametrize("model", [Autoencoder(3, hidden=(32,)), ConvAutoencoder(3, hidden=(8,))], ids=lambda m: m.kind)

@@ -30,6 +30,9 @@ class MLPARD(Perceptron):
     hidden, activation, output: As in `MLP`.
     cycles: How often the decays are estimated again.
     epochs: Steps of the solver in each cycle.
+    sparsity: How much an input must explain to stay on. It is added to the count of that input's well-determined
+        weights, as a prior on its decay would. With 0, the evidence alone decides, and keeps many inputs that go with
+        the target by chance.
     """
 
     kind = "mlp-ard"
@@ -37,12 +40,14 @@ class MLPARD(Perceptron):
     hidden: Sequence[int] | int = (8,)
     _: KW_ONLY
     activation: str = "tanh"
-    cycles: int = 10
-    epochs: int = 50
+    cycles: int = 15
+    epochs: int = 100
+    sparsity: float = 3.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_positive("cycles", "epochs", whole=True)
+        self._check_positive(*["sparsity"] * (self.sparsity != 0))
 
     @property
     def decay(self) -> "pd.Series":
@@ -60,7 +65,8 @@ class MLPARD(Perceptron):
         x, y = examples.x.T.copy(), target.T.copy()
         self._check_curvature(network, y.size)
         flat, groups = flat_start(network, rng), _decay_groups(network)
-        decays = np.ones(groups.max() + 1)
+        inputs = np.arange(groups.max() + 1) < len(x)
+        decays = np.where(inputs, len(x), 1.0)  # at first a unit's sum has a variance of 1, however many inputs it has
         noise = 0.3 * max(float(y.var()), 1e-6) if self.schema.task == "values" else 1.0
         for cycle in range(self.cycles + 1):
             # The loss is not divided by the noise's variance, so the decays are multiplied by it.
@@ -68,10 +74,11 @@ class MLPARD(Perceptron):
             *_, flat = flat, *islice(scaled_conjugate_gradient(network, flat, x, y, decay), self.epochs)
             if cycle < self.cycles:
                 fixed = well_determined(network, flat, x, y, decay)
-                decays = np.clip(np.bincount(groups, fixed) / (np.bincount(groups, flat**2) + 1e-30), *DECAY_RANGE)
+                counts = np.bincount(groups, fixed) + self.sparsity * inputs
+                decays = np.clip(counts / (np.bincount(groups, flat**2) + 1e-30), *DECAY_RANGE)
                 if self.schema.task == "values":
                     noise = max(2 * network.loss(flat, x, y) / max(y.size - fixed.sum(), 1), 1e-5)
-        self.summary |= {"decay": decays[: len(x)].tolist(), "effective_weights": float(fixed.sum())}
+        self.summary |= {"decay": decays[inputs].tolist(), "effective_weights": float(fixed.sum())}
         return back | named_layers(network, flat)
 
 

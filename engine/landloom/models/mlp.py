@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 SMALL_TABLE = 2000  # up to this many rows, none can be spared for validation and full batches are cheap
 MOST_CURVATURE = 5000  # rows or weights, whichever are fewer, in a matrix that must be inverted
+MOST_JACOBIAN = 10**8  # rows times weights, where the rows are fewer
 NOISE_PENALTY = 10.0  # the penalty on a target that is all noise
 _FULL_BATCH = {"lm": (levenberg_marquardt, 200, 6), "scg": (scaled_conjugate_gradient, 300, 50)}  # steps, patience
 
@@ -63,7 +64,8 @@ class Perceptron(Model):
         return ((values - back["target.centre"]) / back["target.scale"]).astype(np.float32), back
 
     def _check_curvature(self, network: Network, outputs: int) -> None:
-        if min(network.size, outputs) > MOST_CURVATURE:
+        side = min(network.size, outputs)
+        if side > MOST_CURVATURE or side * network.size > MOST_JACOBIAN:
             raise InputError(
                 f"This network has {network.size:,} weights, over the limit of {MOST_CURVATURE:,} for a solver that "
                 "uses curvature. Use fewer hidden units or features, or an mlp with its default solver."
