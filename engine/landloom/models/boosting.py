@@ -7,6 +7,7 @@ import numpy as np
 
 from landloom.errors import InputError
 from landloom.models.base import Arrays, Model
+from landloom.models.scaling import magnification
 from landloom.models.threads import cores
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class XGBoost(Model):
 
     @property
     def booster(self) -> Any:
-        """The `xgboost.Booster`."""
+        """The `xgboost.Booster`. It predicts a target of tiny values times `weights["target.gain"]`."""
         return self._booster(self.weights["booster"])
 
     @property
@@ -65,7 +66,8 @@ class XGBoost(Model):
         import xgboost
 
         held = examples.held_out(0, rng)
-        rows, checked = (xgboost.DMatrix(examples.x[part], examples.y[part]) for part in (~held, held))
+        gain = magnification(np.std(examples.y - examples.y[0]), 0.01) if self.schema.task == "values" else 1
+        rows, checked = (xgboost.DMatrix(examples.x[part], examples.y[part] * gain) for part in (~held, held))
         stopping: dict[str, Any] = (
             {"evals": [(checked, "validation")], "early_stopping_rounds": 20} if held.any() else {}
         )
@@ -75,7 +77,8 @@ class XGBoost(Model):
             raise InputError(f"XGBoost refused params={self.params}: {str(error).splitlines()[0]}") from None
         booster = booster[: booster.best_iteration + 1] if stopping else booster
         self.summary["trees"] = booster.num_boosted_rounds()
-        return {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
+        magnified = {} if gain == 1 else {"target.gain": np.array([gain], np.float32)}
+        return magnified | {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
 
     def _parameters(self, examples: "Examples") -> dict[str, Any]:
         small = len(examples) <= SMALL_TABLE
@@ -93,12 +96,19 @@ class XGBoost(Model):
             chosen["objective"] = "binary:logistic"
         else:
             chosen |= {"objective": "multi:softprob", "num_class": self.schema.outputs}
+        if "objective" in chosen and self.params.get("objective", chosen["objective"]) != chosen["objective"]:
+            raise InputError(
+                f"The objective {self.params['objective']!r} does not give these classes' probabilities. "
+                "Leave it out, or set the task to values."
+            )
         return chosen | self.params
 
     def _forward(self, weights: Arrays, x: Any) -> Arrays:
         rows = np.ascontiguousarray(x.T)
         outputs = self._booster(weights["booster"]).inplace_predict(rows).reshape(len(rows), -1).T
-        if self.schema.task == "fractions":
+        if "target.gain" in weights:
+            outputs = outputs / weights["target.gain"]
+        elif self.schema.task == "fractions":
             outputs = np.maximum(outputs, 1e-9)
             outputs = outputs / outputs.sum(axis=0)
         elif len(outputs) < self.schema.outputs:

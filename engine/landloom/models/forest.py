@@ -10,6 +10,7 @@ from landloom import limits
 from landloom.errors import InputError
 from landloom.kernels.trees import forest_mean
 from landloom.models.base import Arrays, Model
+from landloom.models.scaling import magnification
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,10 +73,16 @@ class Forest(Model):
             random_state=self.seed,
             n_jobs=limits.threads() if examples.x.size > 20_000 else 1,
         )
+        x = np.asfortranarray(examples.x)  # a split reads one feature of many rows
+        zoom, gain = magnification(np.abs(x).max(axis=0), 1e-3), magnification(np.abs(examples.y).max(), 1e-3)
         with _growing:
-            forest.fit(examples.x, examples.y)
-        self.summary["importance"] = forest.feature_importances_.tolist()
-        arrays = _flatten([estimator.tree_ for estimator in forest.estimators_])
+            forest.fit(x * zoom, examples.y if classes else examples.y * gain)
+        trees = [estimator.tree_ for estimator in forest.estimators_]
+        shares = np.mean([tree.compute_feature_importances() for tree in trees], axis=0)
+        self.summary["importance"] = (shares / (shares.sum() or 1)).tolist()
+        arrays = _flatten(trees)
+        arrays["threshold"] /= zoom[arrays["feature"]]
+        arrays["value"] /= gain
         if classes:  # a fold's training rows may lack a class
             values = np.zeros((len(arrays["value"]), self.schema.outputs), np.float32)
             values[:, forest.classes_] = arrays["value"]
@@ -99,15 +106,18 @@ def _flatten(trees: list[Any]) -> Arrays:
 
 def _renumbered(tree: Any, root: int) -> Arrays:
     """One tree's nodes, numbered from `root` with every pair of children side by side."""
-    splits = tree.children_left >= 0
-    order = np.concatenate([[0], np.column_stack([tree.children_left, tree.children_right])[splits].ravel()])
-    place = np.argsort(order)
+    left, threshold = tree.children_left.copy(), tree.threshold.copy()  # gathered once from their wide records
+    splits = left >= 0
+    order = np.concatenate([[0], np.column_stack([left, tree.children_right])[splits].ravel()])
+    first = np.empty(len(order), np.uint32)  # each split's left child, or a leaf's own place
+    first[order] = np.arange(root, root + len(order))
+    first[splits] = first[left[splits]]
     # The largest float32 at or below a threshold divides float32 features exactly as the threshold does.
-    rounded = tree.threshold.astype(np.float32)
-    rounded = np.where(rounded > tree.threshold, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    rounded = threshold.astype(np.float32)
+    np.nextafter(rounded, np.float32(-np.inf), out=rounded, where=rounded > threshold)
     return {
-        "child": (root + np.where(splits, place[tree.children_left], place))[order].astype(np.uint32),
+        "child": first[order],
         "feature": np.where(splits, tree.feature, 0)[order].astype(np.uint32),
         "threshold": np.where(splits, rounded, np.float32(np.inf))[order],
-        "value": tree.value.reshape(len(order), -1)[order].astype(np.float32),
+        "value": tree.value.reshape(len(order), -1).astype(np.float32).take(order, axis=0),
     }
