@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from landloom.errors import InputError, unknown
 METHODS = ("blocks", "group", "year", "random")
 EARTH_RADIUS_M = 6_371_007.2
 BLOCKS = 40  # by default: enough to resample for an interval, and few enough to be large
-_AXES = (("lon|lng|long|longitude", "lat|latitude", True), ("x|easting", "y|northing", False))
+DEGREES = ("lon|long|lng|longitude|decimallongitude", "lat|latitude|decimallatitude")
+PLANAR = ("x|easting|pointx|xcoord|coordx|utmx|xutm|utme", "y|northing|pointy|ycoord|coordy|utmy|yutm|utmn")
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,16 @@ class Split:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.folds is not None and self.folds < 2:
-            raise InputError(f"Cross-validation needs at least 2 folds, not {self.folds}.")
-        if self.block_size is not None and not 0 < self.block_size < np.inf:
-            raise InputError(f"The block size {self.block_size} must be a distance above 0, such as 5000.")
-        if self.buffer is not None and not self.buffer >= 0:
-            raise InputError(f"The buffer {self.buffer} must be a distance, 0 or more.")
+        if not isinstance(self.by, str | None):
+            raise InputError(f"The split {self.by!r} must be one of {', '.join(METHODS)}, or the name of a column.")
+        if self.folds is not None and not (isinstance(self.folds, Integral) and self.folds >= 2):
+            raise InputError(f"Cross-validation needs a whole number of at least 2 folds, not {self.folds!r}.")
+        if self.block_size is not None and not (isinstance(self.block_size, Real) and 0 < self.block_size < np.inf):
+            raise InputError(f"The block size {self.block_size!r} must be a distance above 0, such as 5000.")
+        if self.buffer is not None and not (isinstance(self.buffer, Real) and self.buffer >= 0):
+            raise InputError(f"The buffer {self.buffer!r} must be a distance, 0 or more.")
+        if not (isinstance(self.seed, Integral) and self.seed >= 0):
+            raise InputError(f"The seed {self.seed!r} must be a whole number, 0 or more.")
 
     def group_column(self, table: pd.DataFrame) -> str | None:
         """The column that names the groups, if one does."""
@@ -88,6 +93,8 @@ class Split:
     def __call__(self, table: pd.DataFrame) -> Folds:
         named, labels = self.group_column(table), label_groups(table)
         by = "group" if named else (self.by or "").lower()
+        if self.block_size and by not in ("", "blocks"):
+            raise InputError(f"A block size cannot be used with a split by {named or by}. Give one or the other.")
         ground = _Ground.of(table) if by in ("", "blocks") or self.buffer else None
         if ground is None and (by == "blocks" or self.buffer or self.block_size):
             raise InputError(
@@ -123,6 +130,11 @@ def column(table: pd.DataFrame, name: str, what: str = "column") -> str:
     if len(alike) != 1:
         raise unknown(what, name, table.columns)
     return alike[0]
+
+
+def is_axis(name: str, spellings: str) -> bool:
+    """Whether a column is one of `DEGREES` or `PLANAR`, whatever its letter case, punctuation and unit."""
+    return bool(re.fullmatch(f"({spellings})(m|deg|degrees|dd|e|n|wgs84)?", re.sub(r"[\W_]", "", str(name).lower())))
 
 
 def label_groups(table: pd.DataFrame) -> np.ndarray:
@@ -187,11 +199,16 @@ def _coordinates(table: pd.DataFrame) -> tuple[np.ndarray, bool, str] | None:
         if crs is None or crs.is_geographic:
             return xy, crs is not None, "units"
         return xy * crs.axis_info[0].unit_conversion_factor, False, "m"
-    for *patterns, degrees in _AXES:
-        names = [next((n for n in table.columns if re.fullmatch(p, str(n), re.IGNORECASE)), None) for p in patterns]
+    for axes in DEGREES, PLANAR:
+        names = [next((name for name in table.columns if is_axis(name, axis)), None) for axis in axes]
         if None not in names:
             xy = table[names].apply(pd.to_numeric, errors="coerce").to_numpy(float)
-            return xy, degrees and not (np.abs(xy) > (360, 90)).any(), "units"
+            return xy, axes is DEGREES and not (np.abs(xy) > (360, 90)).any(), "units"
+    if "geometry" in table.columns:  # as a CSV file or a join with a plain data frame leaves it
+        import shapely
+
+        box = shapely.bounds(shapely.from_wkt(table["geometry"].astype(str), on_invalid="ignore"))
+        return (box[:, :2] + box[:, 2:]) / 2, False, "units"
     return None
 
 
@@ -200,14 +217,12 @@ def _years(table: pd.DataFrame) -> np.ndarray:
     name = next((names[key] for key in ("year", "time", "date") if key in names), None)
     if name is None:
         raise InputError("A split by year needs a column named year, time or date. Add one, or split by group.")
-    given: Any = table[name]
-    if not pd.api.types.is_numeric_dtype(given):  # a year has four digits however the rest of the date is spelled
-        given = pd.to_numeric(given.astype(str).str.extract(r"(\d{4})")[0])
-    if not given.between(1000, 9999).all():
-        raise InputError(
-            f"{name!r} has {table[name][~given.between(1000, 9999)].iloc[0]!r}, which gives no year. Correct it."
-        )
-    return given.to_numpy(int)
+    # A year has four digits however the rest of the date is spelled, and they come first in one such as 20200131.
+    text = table[name].astype(str)
+    years = text.str.extract(r"(?<!\d)([12]\d{3})(?:[01]\d(?:[0-3]\d)?)?(?!\d)")[0]
+    if years.isna().any():
+        raise InputError(f"{name!r} has {text[years.isna()].iloc[0]!r}, which gives no year. Write it as 2020-01-31.")
+    return years.to_numpy().astype(int)
 
 
 def _groups(table: pd.DataFrame, name: str | None, labels: np.ndarray) -> np.ndarray:

@@ -84,3 +84,12 @@ def test_undefined_scores_are_null_in_json():
     assert (constant["metrics"]["r2"], dry["metrics"]["kappa"], dry["metrics"]["iou"]) == (None, None, None)
     with pytest.raises(ll.InputError, match="do not pair"):
         score([1, 2], [1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("observed", "options", "message"),
+    [(["a", "b"], {}, "'a' cannot be"), ([1, np.inf], {}, "'inf' cannot be"), ([1, 2], {"level": 95}, "level 95")],
+)
+def test_what_cannot_be_scored_is_named(observed, options, message):
+    with pytest.raises(ll.InputError, match=message):
+        score(observed, [1.0, 2.0], **options)

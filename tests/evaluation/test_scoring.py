@@ -28,13 +28,16 @@ def test_held_out_predictions_match_scikit_learns():
     assert "baseline: training mean" in str(result)
 
 
-def test_blocks_expose_a_model_that_only_remembers_places():
+# XGBoost's default method cuts at training values, so it can give a row at the edge of its site to the next site.
+@pytest.mark.parametrize(
+    "model", [Forest(10), XGBoost(30, rate=0.5, params={"tree_method": "exact"})], ids=lambda m: m.kind
+)
+def test_blocks_expose_a_model_that_only_remembers_places(model):
     rng = np.random.default_rng(0)
     site = np.arange(40).repeat(15)
     columns = {"x": rng.uniform(0, 1e5, 40), "y": rng.uniform(0, 1e5, 40), "a": rng.normal(size=40)}
     table = pd.DataFrame(columns | {"value": rng.normal(size=40)}).iloc[site] + rng.normal(0, 1e-3, (600, 4))
-    model = Forest(10)
-    assert ll.evaluate(model, table, "value", split="random", folds=3)["r2"] > 0.8
+    assert ll.evaluate(model, table, "value", split="random", folds=3)["r2"] > 0.9
     assert ll.evaluate(model, table, "value", folds=3)["r2"] < 0.1
 
 
@@ -92,3 +95,9 @@ def test_default_models_predict_salinity_in_held_out_blocks(kind, data):
     result = ll.evaluate(kind, ardakan(data), "EC", block_size=5000, folds=38, buffer=0)
     assert result.split.startswith("38 folds of 38 blocks")
     assert result["r2"] >= 0.54 > 0 > result.baseline["r2"]
+
+
+def test_options_beside_a_split_are_applied_to_it():
+    assert ll.evaluate("linear", plots(), "value", FEATURES, split=Split("random"), folds=3).split.startswith("3 folds")
+    with pytest.raises(ll.InputError, match="holds values, so 1 is no class"):
+        ll.evaluate("linear", plots(), "value", FEATURES, positive=1)

@@ -41,6 +41,14 @@ def test_blocks_with_a_buffer_are_the_default_where_there_are_coordinates():
     assert Split()(plots().drop(columns="x")).about == "10 folds of 300 random rows"
 
 
+def test_coordinates_are_found_however_a_file_holds_them():
+    table = plots()
+    points, bare = gpd.points_from_xy(table.x, table.y), table.drop(columns=["x", "y"])
+    variants = [{"POINT_X": table.x, "POINT_Y": table.y}, {"Easting (m)": table.x, "Northing (m)": table.y}]
+    for columns in [*variants, {"geometry": points}, {"geometry": [point.wkt for point in points]}]:
+        np.testing.assert_array_equal(Split()(bare.assign(**columns)).fold, Split()(table).fold)
+
+
 def test_distances_are_metres_across_the_date_line_and_far_north():
     rng = np.random.default_rng(0)
     lon, lat = (rng.uniform(178, 182, 200) + 180) % 360 - 180, rng.uniform(70, 71, 200)
@@ -66,6 +74,7 @@ def test_a_crs_in_feet_gets_blocks_in_metres():
         {"Year": [2019, 2020, 2021]},
         {"time": pd.to_datetime(["2019-03-01", "2020-01-01", "2021-12-31"])},
         {"date": ["31/12/2019", "2020-01-01", "5 March 2021"]},
+        {"date": [20191231, 20200101, 20210305]},
     ],
 )
 def test_years_are_held_out_whole(dates):
@@ -89,6 +98,13 @@ def test_a_column_names_groups():
         ({"by": "year"}, lambda t: t, "column named year"),
         ({"by": "year"}, lambda t: t.assign(date="1/2/19"), "gives no year"),
         ({"by": "random", "group": "kind"}, lambda t: t, "one or the other"),
+        ({"by": "year"}, lambda t: t.assign(date=43831), "gives no year"),
+        ({"by": "year"}, lambda t: t.assign(date="31012020"), "gives no year"),
+        ({"by": "random", "block_size": 5000}, lambda t: t, "one or the other"),
+        ({"by": 5}, lambda t: t, "name of a column"),
+        ({"folds": 2.5}, lambda t: t, "whole number"),
+        ({"buffer": "1km"}, lambda t: t, "must be a distance"),
+        ({"seed": -1}, lambda t: t, "0 or more"),
         ({"folds": 1}, lambda t: t, "at least 2 folds"),
         ({"block_size": 1e9}, lambda t: t, "All rows lie in one"),
         ({}, lambda t: t.assign(x=1.0, y=2.0), "All rows lie in one"),

@@ -31,6 +31,8 @@ def train(
     from landloom.errors import InputError
     from landloom.models.examples import as_table
     from landloom.models.saving import check_destination
+    from landloom.publish.destination import check_folder
+    from landloom.read.locations import absolute
     from landloom.splits import Split
 
     model = learning.build_model(kind, settings, seed, hidden=hidden, components=components)
@@ -38,6 +40,7 @@ def train(
     if not uncertainty and holding != Split(seed=seed):
         raise InputError("Options for folds serve only `--uncertainty`. Add that, or score with `landloom evaluate`.")
     check_destination(folder)
+    check_folder(absolute(folder))
     rows = as_table(table)
     chosen = learning.columns(target, rows), learning.columns(features, rows)
     fitted = model.fit(rows, *chosen, task=task, uncertainty=uncertainty and holding)

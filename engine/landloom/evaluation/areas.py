@@ -19,6 +19,7 @@ from odc.geo.geobox import GeoBox
 
 from landloom.clusters.running import run
 from landloom.errors import InputError, unknown
+from landloom.evaluation.metrics import check_level
 from landloom.grid import Window
 from landloom.models.examples import as_table, read_classes
 from landloom.models.schema import MOST_CLASSES
@@ -54,8 +55,7 @@ def olofsson(
     cell_areas: The area of each sampled pixel, if pixels of unequal size were drawn with equal chance.
     level: The confidence of the intervals.
     """
-    if not 0 < level < 1:
-        raise InputError(f"The level {level:g} must be a share between 0 and 1, such as 0.95.")
+    check_level(level)
     mapped, observed = pd.Series(list(mapped), dtype=object), pd.Series(list(observed), dtype=object)
     sizes = np.ones(len(mapped)) if cell_areas is None else np.asarray(cell_areas, float)
     if not len(mapped) == len(observed) == len(sizes) or observed.isna().any():

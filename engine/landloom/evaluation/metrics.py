@@ -87,6 +87,7 @@ def score(
     positive: The class, such as water, that precision, recall, F1 and IoU are about.
     draws, level, seed: Of the bootstrap. With 0 draws there are no intervals.
     """
+    check_level(level)
     pairs = _Pairs(observed, predicted, task, classes, positive)
     rng = np.random.default_rng(seed)
     units = np.arange(pairs.rows) if groups is None else pd.factorize(pairs.kept(groups), use_na_sentinel=False)[0]
@@ -116,6 +117,11 @@ def score_groups(
     )
 
 
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"The level {level:g} must be a share between 0 and 1, such as 0.95.")
+
+
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """A table's rows, with its index, as JSON values."""
     return json.loads(table.reset_index().to_json(orient="records", date_format="iso", double_precision=15))
@@ -143,9 +149,7 @@ class _Pairs:
             raise InputError("No row has both an observation and a prediction, so there is nothing to score.")
         self.terms, self.classes = np.empty((self.rows, 0)), []
         if task != "classes":
-            self.terms = _value_terms(
-                *(np.asarray(side, float).reshape(self.rows, -1) for side in (observed, predicted))
-            )
+            self.terms = _value_terms(_finite(observed), _finite(predicted))
         if task == "fractions":
             self.classes = list(range(observed.shape[1]) if classes is None else classes)
             self.cells = observed.argmax(axis=1) * len(self.classes) + predicted.argmax(axis=1)
@@ -205,6 +209,14 @@ class _Pairs:
 
     def _matrix(self, sums: np.ndarray) -> np.ndarray:
         return sums[:, self.terms.shape[1] :].reshape(len(sums), len(self.classes), len(self.classes))
+
+
+def _finite(side: np.ndarray) -> np.ndarray:
+    """`[row, output]` of floats."""
+    values = np.asarray(pd.to_numeric(side.ravel(), errors="coerce"), float)
+    if (wrong := side.ravel()[~np.isfinite(values)]).size:
+        raise InputError(f"'{wrong[0]}' cannot be scored as a value. Correct it, or set the task to classes.")
+    return values.reshape(len(side), -1)
 
 
 def _value_terms(observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:

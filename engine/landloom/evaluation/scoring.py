@@ -1,7 +1,7 @@
 """Cross-validation of a model, beside a naive baseline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from landloom.errors import InputError
 from landloom.evaluation.metrics import NAMES, Scores, records, score, score_groups
 from landloom.models.base import Model
 from landloom.models.crossing import cross_predict
-from landloom.models.examples import Examples, as_table, choose_features, choose_target
+from landloom.models.examples import Examples, as_table, features_beside_groups
 from landloom.models.kinds import create
 from landloom.splits import Folds, Split
 from landloom.views import table_html
@@ -104,16 +104,19 @@ def evaluate(
     if not isinstance(model, Model | str):
         raise InputError('The first argument must be a model, such as MLP() or "mlp", and the second a table.')
     model, table = create(model) if isinstance(model, str) else model, as_table(table)
-    if not isinstance(split, Split):
-        split = Split(split, group=group, folds=folds, block_size=block_size, buffer=buffer, seed=seed)
-    if features is None and (named := split.group_column(table)) and "landloom" not in table.attrs:
-        features = choose_features(table, None, choose_target(table, target), [named])
-    examples = model.examples(table, target, features, task=task)
+    options: dict[str, Any] = {"group": group, "folds": folds, "block_size": block_size, "buffer": buffer}
+    split = split if isinstance(split, Split) else Split(split, seed=seed)
+    split = replace(split, **{name: value for name, value in options.items() if value is not None})
+    examples = model.examples(table, target, features_beside_groups(table, features, target, split), task=task)
     schema = examples.schema
     if schema.task is None or schema.target is None:
         raise InputError(
             f"This {model.kind} model predicts no target, so it cannot be scored against {target!r}. Choose a kind "
             "that does, such as forest, and a target with at least two classes or values."
+        )
+    if positive is not None and schema.task == "values":
+        raise InputError(
+            f"{target!r} holds values, so {positive!r} is no class. Leave it out, or set the task to classes."
         )
     positive = None if positive is None else schema.find_class(positive)
     dealt = split(examples.table)

@@ -8,7 +8,8 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from types import NoneType
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
 
 import numpy as np
 
@@ -51,10 +52,11 @@ class Model(ABC):
     summary: dict[str, Any] = field(default_factory=dict, init=False, repr=False)  # JSON: what training found
 
     def __post_init__(self) -> None:
+        self._check_switches()
         self._check_choice("scaling", SCALINGS)
         self._check_positive("clip")
-        if not isinstance(self.seed, int | np.integer) or self.seed < 0:
-            raise InputError(f"The seed {self.seed!r} must be a whole number, 0 or more.")
+        if not isinstance(self.seed, int | np.integer) or not 0 <= self.seed < 2**32:
+            raise InputError(f"The seed {self.seed!r} must be a whole number from 0 to {2**32 - 1:,}.")
 
     def __str__(self) -> str:
         if (schema := self._schema) is None:
@@ -104,14 +106,22 @@ class Model(ABC):
         validation: A column or array that is True for the rows on which networks stop training.
         colors: "#rrggbb" for each class, for the map's legend.
         uncertainty: Also cross-validate, so that maps can have prediction intervals and an area of applicability.
-            True uses `ll.evaluate`'s default folds; a `Split` chooses others.
+            True uses `ll.evaluate`'s default folds; a `Split`, or the name of one, chooses others.
         """
+        from landloom.models.examples import as_table, features_beside_groups
+        from landloom.splits import Split
+
+        table = as_table(table)
+        if uncertainty:
+            by = None if uncertainty is True else uncertainty
+            split = by if isinstance(by, Split) else Split(by, seed=self.seed)
+            features = features_beside_groups(table, features, target, split)
         examples = self.examples(table, target, features, task=task, validation=validation, colors=colors)
         fitted = self.fitted_to(examples)
         if uncertainty:
             from landloom.models.uncertainty import calibrate
 
-            fitted.weights |= calibrate(fitted, examples, None if uncertainty is True else uncertainty)
+            fitted.weights |= calibrate(fitted, examples, split)
         self._schema, self.weights, self.summary = fitted.schema, fitted.weights, fitted.summary
         return fitted
 
@@ -252,6 +262,15 @@ class Model(ABC):
 
         return pd.Series(values, pd.Index(self.features, name="feature"), float, name)
 
+    def _check_switches(self) -> None:
+        """Only settings that are annotated so may be None, True or False, and a switch may be nothing else."""
+        for item in (item for item in fields(self) if item.init):
+            value, kinds = getattr(self, item.name), {*get_args(item.type)} or {item.type}
+            if kinds <= {bool, NoneType} and value not in (True, False, None):
+                raise InputError(f"{item.name}={value!r} must be true or false.")
+            if isinstance(value, bool | NoneType) and type(value) not in kinds:
+                raise InputError(f"{item.name} cannot be {value}. Give it another value, or leave it out.")
+
     def _check_choice(self, name: str, choices: Collection[Any]) -> None:
         if getattr(self, name) not in list(choices):
             raise unknown(name, getattr(self, name), choices)
@@ -271,7 +290,7 @@ class Model(ABC):
     def _sizes(self, name: str, most: int = 8192) -> tuple[int, ...]:
         """A setting that is one size or several, as a tuple."""
         value = getattr(self, name)
-        sizes = tuple(np.ravel(value).tolist())
-        if not all(isinstance(size, int) and 0 < size <= most for size in sizes):
+        sizes = tuple(np.array(value, object).ravel().tolist())
+        if not all(isinstance(size, int | np.integer) and 0 < size <= most for size in sizes):
             raise InputError(f"{name}={value!r} must be whole numbers from 1 to {most}, such as (64, 64).")
-        return sizes
+        return tuple(map(int, sizes))

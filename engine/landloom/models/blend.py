@@ -1,6 +1,6 @@
 """Models side by side, whose predictions are averaged."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Blend(Chain):
 
     def __post_init__(self) -> None:
         Model.__post_init__(self)
+        self._check_steps()
         if len(self.steps) < 2 or not all(step.jitted and "values" in step.tasks for step in self.steps):
             raise InputError("A blend is two or more models that predict values, of any kind but xgboost.")
 
@@ -34,10 +35,7 @@ class Blend(Chain):
         return Model.examples(self, table, target, features, **options)
 
     def _learn(self, examples: "Examples", rng: np.random.Generator) -> Arrays:
-        parts = [step.fitted_to(examples) for step in self.steps]
-        self._schema = replace(self.schema, parts=[vars(part.schema) for part in parts])
-        self.summary["steps"] = [part.summary for part in parts]
-        return {f"{index}/{name}": array for index, part in enumerate(parts) for name, array in part.weights.items()}
+        return self._joined([self._fit_predictor(step, examples) for step in self.steps])
 
     def _forward(self, weights: Arrays, x: Any) -> Arrays:
         each = [part.apply(_own(weights, index), x)["prediction"] for index, part in enumerate(self.parts)]

@@ -36,6 +36,7 @@ class Chain(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_steps()
         encoders = self.steps[:-1]
         if not encoders or any(step.kind not in _PASSED_ON for step in encoders) or not self.steps[-1].jitted:
             raise InputError(f"A chain is one or more of {', '.join(_PASSED_ON)}, then any model but xgboost.")
@@ -72,6 +73,19 @@ class Chain(Model):
             model._schema = replace(model.schema, target=None, task=None, classes=[], colors=[])
         return model
 
+    def _check_steps(self) -> None:
+        if not isinstance(self.steps, Sequence) or not all(isinstance(step, Model) for step in self.steps):
+            raise InputError(f"{self.steps!r} is not a list of models. Give one such as [PCA(), Forest()].")
+
+    def _fit_predictor(self, step: Model, examples: "Examples") -> Model:
+        return (step if self.nonnegative is None else replace(step, nonnegative=self.nonnegative)).fitted_to(examples)
+
+    def _joined(self, parts: list[Model]) -> Arrays:
+        """The fitted steps' weights as one model's. Their schemas and summaries are kept too."""
+        self._schema = replace(self.schema, parts=[vars(part.schema) for part in parts])
+        self.summary["steps"] = [part.summary for part in parts]
+        return {f"{index}/{name}": array for index, part in enumerate(parts) for name, array in part.weights.items()}
+
     def _learn(self, examples: "Examples", rng: np.random.Generator) -> Arrays:
         from landloom.models.running import Runner
 
@@ -82,10 +96,7 @@ class Chain(Model):
             x = Runner(parts[-1], {name: parts[-1].layers[name]})(list(examples.x.T))[0][name].T
             names = [f"{name}_{number}" for number in range(1, x.shape[1] + 1)]
             examples = replace(examples, x=x, schema=replace(examples.schema, features=names, feature_settings={}))
-        parts.append(self.steps[-1].fitted_to(examples))
-        self._schema = replace(self.schema, parts=[vars(part.schema) for part in parts])
-        self.summary["steps"] = [part.summary for part in parts]
-        return {f"{index}/{name}": array for index, part in enumerate(parts) for name, array in part.weights.items()}
+        return self._joined([*parts, self._fit_predictor(self.steps[-1], examples)])
 
     def _forward(self, weights: Arrays, x: Any) -> Arrays:
         *encoders, last = self.parts

@@ -77,6 +77,8 @@ class ClimateNet(Model):
         self._check_positive("rate")
         self._check_share("dropout")
         self._check_share("holdout")
+        if self.variables is not None and np.shape(self.variables) != (3,):
+            raise InputError(f"variables={self.variables!r} must name three series, such as tas, pr and pet.")
 
     @property
     def thresholds(self) -> "pd.DataFrame":
@@ -113,9 +115,9 @@ class ClimateNet(Model):
 
     def _arrange(self, features: list[str]) -> list[str]:
         series = {name.lower(): months for name, months in monthly_series(features).items() if len(months) == 12}
-        wanted = [(name.lower(),) for name in self.variables] if self.variables else list(_USUAL_NAMES.values())
+        wanted = [(str(name).lower(),) for name in self.variables] if self.variables else list(_USUAL_NAMES.values())
         found = [next((series[name] for name in names if name in series), {}) for names in wanted]
-        if len(found) != 3 or not all(found):
+        if not all(found):
             raise InputError(
                 "A climate-net needs twelve months each of temperature, precipitation and evapotranspiration, such as "
                 f"tas_m01 to pet_m12. The complete series here are: {', '.join(series) or 'none'}. "

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Self
@@ -14,18 +14,21 @@ from pandas.api.types import is_numeric_dtype
 
 from landloom.errors import InputError, unknown
 from landloom.models.schema import MOST_CLASSES, TASKS, Label, Schema
-from landloom.splits import column, label_groups
+from landloom.splits import DEGREES, PLANAR, Split, column, is_axis, label_groups
 
 log = logging.getLogger("landloom")
 
 FEWEST_ROWS = 8
 MOST_CODES = 20  # whole numbers with more values than this are amounts, unless their column is named like classes
+FILLS = (-999, -9999, -99999, -32768, float(np.finfo(np.float32).min))  # what tables hold where they mean no value
 _LIKE_CLASSES = re.compile(
-    r"(.*[_ ])?(class|type|label|code|category|crop|land.?cover|lu?lc|lc)(e?s|_?id)?([_ ]?\d{4})?", re.IGNORECASE
+    r"(.*(class|type|label|code|category|crop|land.?(cover|use))|(.*[_ ])?(c|lu?)?lc)(e?s|[_ ]?(id|value))?([_ ]?\d+)?",
+    re.IGNORECASE,
 )
 _NO_FEATURE = re.compile(
-    r"x|y|lon|lng|long|longitude|lat|latitude|easting|northing|row|col|time|date|year|count(_m\d\d)?|fold|spatial_ref"
-    r"|index|unnamed: \d+|f?id|objectid|.*[_ ]id",
+    r"row|col|time|date|year|count(_m\d\d)?|fold|spatial_ref|index|unnamed: \d+|shape_+(area|leng(th)?)"
+    r"|(f?id|objectid)(_\d+)?|.*[_ ]id|(?-i:.*[a-z]I[Dd])"
+    r"|(plot|site|sample|point|field|station)[_ ]?(id|no|nr|number)?",
     re.IGNORECASE,
 )
 
@@ -96,6 +99,9 @@ def read_examples(
     y, classes = _read_target(table, target, task)
     complete = np.isfinite(x).all(axis=1) & np.isfinite(y if y.ndim == 1 else y.sum(axis=1))
     _check_complete(complete, x, features)
+    _warn_of_fills(x, features)
+    if task == "values":
+        _warn_of_fills(y[:, None], [str(target)])
     y = y[complete]
     if task == "classes":
         present, y = np.unique(y.astype(int), return_inverse=True)
@@ -135,7 +141,7 @@ def choose_target(table: pd.DataFrame, target: str | Sequence[str] | None) -> st
 def choose_features(
     table: pd.DataFrame, features: str | Sequence[str] | None, target: Any, other: Any = ()
 ) -> list[str]:
-    """The features asked for; else those that `sample` made; else the numeric columns that are no place, date or id."""
+    """The features asked for; else those that `sample` made; else the columns that look like measurements."""
     targets = [target] if isinstance(target, str) else target or []
     if features is not None:
         names = _matching(table, features, "feature")
@@ -144,13 +150,42 @@ def choose_features(
         return names
     names = [name for name in table.attrs.get("landloom", {}).get("features", ()) if name in table.columns]
     sampled = bool(names)
-    names = names or _placed_features(table) or [name for name in table.columns if not _NO_FEATURE.fullmatch(name)]
-    names = [name for name in names if (sampled or is_numeric_dtype(table[name])) and name not in (*targets, *other)]
+    names = names or _placed_features(table) or [name for name in table.columns if _is_measurement(table[name])]
+    names = [name for name in names if name not in (*targets, *other)]
     if not names:
         raise InputError("The table has no numeric column to learn from. Make one with `sample`, or name the features.")
     if not sampled:
         log.warning("Features: %s%s.", ", ".join(names[:20]), f" and {len(names) - 20} more" * (len(names) > 20))
     return names
+
+
+def features_beside_groups(table: pd.DataFrame, features: Any, target: Any, split: Split) -> Any:
+    """`features`, or if they are left to be guessed, a guess without the column that names the split's groups."""
+    if features is None and (named := split.group_column(table)) and "landloom" not in table.attrs:
+        return choose_features(table, None, choose_target(table, target), [named])
+    return features
+
+
+def _is_measurement(given: pd.Series) -> bool:
+    """Whether a column has numbers that are no place, date, id or code of a class."""
+    name = str(given.name)
+    if _NO_FEATURE.fullmatch(name) or _LIKE_CLASSES.fullmatch(name) or is_axis(name, "|".join(DEGREES + PLANAR)):
+        return False
+    given = given.dropna()
+    if is_numeric_dtype(given):
+        return len(given) > 0
+    return _are_measurements(_parsed(given))  # with some slips, which reading the column will name
+
+
+def _parsed(given: pd.Series) -> pd.Series:
+    """The entries that are meant as numbers, as numbers."""
+    if is_numeric_dtype(given):
+        return given
+    return pd.to_numeric(given.astype(str).str.replace(",", "."), errors="coerce").dropna()
+
+
+def _are_measurements(parsed: pd.Series) -> bool:
+    return parsed[parsed % 1 != 0].nunique() > MOST_CODES
 
 
 def _placed_features(table: pd.DataFrame) -> list[str]:
@@ -162,7 +197,7 @@ def _placed_features(table: pd.DataFrame) -> list[str]:
     if "label_id" not in names or "geometry" not in names:
         return []
     between = names[names.index("label_id") + 1 : names.index("geometry")]
-    return [name for name in between if name not in ("year", "time", "month")]
+    return [name for name in between if name not in ("year", "time", "month") and is_numeric_dtype(table[name])]
 
 
 def choose_task(table: pd.DataFrame, target: str | list[str] | None, task: str | None) -> str | None:
@@ -178,22 +213,34 @@ def choose_task(table: pd.DataFrame, target: str | list[str] | None, task: str |
     given = table[target].dropna()
     if given.dtype == bool or isinstance(given.dtype, pd.CategoricalDtype):
         return "classes"
-    parsed = given if is_numeric_dtype(given) else pd.to_numeric(given.astype(str), errors="coerce").dropna()
-    if len(parsed) < 0.8 * len(given):  # a few words among numbers are slips, which reading the values will name
-        return "classes"
-    distinct, named = parsed.nunique(), _LIKE_CLASSES.fullmatch(target)
-    if (parsed % 1 != 0).any() or distinct > min(MOST_CLASSES if named else MOST_CODES, max(2, len(parsed) / 4)):
-        return "values"
-    if distinct > 2 and not named:
-        log.warning(
-            "%r has %d whole values, taken as classes. If they are amounts, set the task to values.", target, distinct
+    parsed = _parsed(given)
+    # Words among numbers are slips, which reading the values will name.
+    if len(parsed) >= 0.8 * len(given) or _are_measurements(parsed):
+        return "values" if (parsed % 1 != 0).any() else _task_of_whole_numbers(target, parsed.nunique(), len(parsed))
+    if given.nunique() > max(MOST_CODES, len(given) / 2):
+        raise InputError(
+            f"{target!r} would have {given.nunique():,} classes in {len(given):,} rows, such as '{given.iloc[0]}'. "
+            "If it is no id, name or date, set the task to classes."
         )
     return "classes"
 
 
+def _task_of_whole_numbers(target: str, distinct: int, rows: int) -> str:
+    if distinct <= 2:
+        return "classes"
+    if _LIKE_CLASSES.fullmatch(target) and distinct <= np.clip(rows / 4, MOST_CODES, MOST_CLASSES):
+        return "classes"
+    task, other = ("classes", "values") if distinct <= min(rows / 4, MOST_CODES) else ("values", "classes")
+    if distinct <= min(rows / 2, 5 * MOST_CODES):
+        log.warning("%r has %d whole numbers, taken as %s. If not, set the task to %s.", target, distinct, task, other)
+    return task
+
+
 def _matching(table: pd.DataFrame, asked: str | Sequence[str], what: str) -> list[str]:
     names: list[str] = []
-    for name in [asked] if isinstance(asked, str) else asked:
+    for name in asked if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]:
+        if not isinstance(name, str):
+            raise InputError(f"The {what} {name} is not the name of a column. Put it in the table, and give its name.")
         like = [] if name in table.columns else [other for other in table.columns if fnmatchcase(other, name)]
         names += like or [column(table, name, what)]
     if not names:
@@ -211,8 +258,14 @@ def _read_target(table: pd.DataFrame, target: Any, task: str | None) -> tuple[np
     shares = numbers(table, target, float)
     if (shares < 0).any():
         raise InputError(f"Fractions cannot be negative, but {', '.join(target)} go down to {np.nanmin(shares):g}.")
+    totals = shares.sum(axis=1, keepdims=True)
+    if (known := totals[totals > 0]).size and known.min() < 0.5 * known.max():
+        log.warning(
+            "%s add up to between %g and %g, and are learned as shares of that sum. To predict amounts, train a model "
+            "for each.", ", ".join(target), known.min(), known.max(),
+        )  # fmt: skip
     with np.errstate(invalid="ignore"):
-        return shares / shares.sum(axis=1, keepdims=True), list(target)
+        return shares / totals, list(target)
 
 
 def read_classes(given: pd.Series) -> tuple[np.ndarray, list[Label]]:
@@ -252,6 +305,14 @@ def _check_complete(complete: np.ndarray, x: np.ndarray, features: list[str]) ->
         )
     if kept < len(x):
         log.warning("%s, and are left out.", lost)
+
+
+def _warn_of_fills(values: np.ndarray, names: list[str]) -> None:
+    lowest = np.fmin.reduce(values, axis=0)
+    for index in np.flatnonzero(np.isin(lowest, FILLS))[:3]:
+        log.warning(
+            "%r holds %g, which is learned as a number. If it means missing, empty it.", names[index], lowest[index]
+        )
 
 
 def _read_validation(table: pd.DataFrame, validation: Any, complete: np.ndarray) -> np.ndarray:

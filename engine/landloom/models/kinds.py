@@ -31,7 +31,7 @@ KINDS = {
 }
 
 
-def create(kind: str, **settings: Any) -> Model:
+def create(kind: str, /, **settings: Any) -> Model:
     """An unfitted model of a kind as the command line names it, such as "mlp" or "oc-svm"."""
     name = KINDS.get(kind.strip().lower().replace("_", "-"))
     if name is None:

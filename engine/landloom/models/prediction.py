@@ -50,6 +50,8 @@ def predict(
     model = _fitted(model)
     pandas = sys.modules.get("pandas")
     if pandas and len(rasters) == 1 and isinstance(rasters[0], pandas.DataFrame):
+        if settings:
+            raise InputError(f"{next(iter(settings))!r} is no setting for a table's predictions. Leave it out.")
         return _predict_table(model, rasters[0], choose_layers(model, extra, interval, applicability), interval)
     from landloom.lazy import lazy_cube
 

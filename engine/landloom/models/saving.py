@@ -15,6 +15,7 @@ from landloom.errors import InputError
 from landloom.models import mlm
 from landloom.models.base import Model
 from landloom.models.kinds import rebuild, to_json
+from landloom.models.schema import Label
 from landloom.read.locations import Location, filesystem
 
 FORMAT, VERSION = "landloom-model", 1
@@ -79,17 +80,29 @@ def _assemble(record: dict[str, Any], contents: dict[str, bytes]) -> Model:
     for name, content in contents.items():
         if hashlib.sha256(content).hexdigest() != record["sha256"][name]:
             raise ValueError(f"{name} is not the file that was saved")
+    _check_names(record)
     model = rebuild(record)
     weights = safetensors.numpy.load(contents[ARRAYS])
     scaling = {f"scaling.{part}": np.array(record["scaling"][part], np.float32) for part in ("centre", "scale")}
     scaled = all(array.shape == (len(model.features),) and np.isfinite(array).all() for array in scaling.values())
-    named = all(isinstance(name, str) for name in model.features)
-    if not (scaled and named and np.array_equal(weights.pop("shape"), _shape(model))):
+    if not (scaled and (scaling["scaling.scale"] > 0).all() and np.array_equal(weights.pop("shape"), _shape(model))):
         raise ValueError(f"the features, scaling or outputs in {RECORD} do not match the weights")
     if BOOSTER in contents:
         weights["booster"] = np.frombuffer(contents[BOOSTER], np.uint8)
     model.weights, model.summary = weights | scaling, record["summary"]
     return model
+
+
+def _check_names(record: dict[str, Any]) -> None:
+    """What people edit by hand."""
+    for key, kind in ("features", str), ("classes", Label):
+        names = record[key]
+        if not isinstance(names, list) or len({name for name in names if isinstance(name, kind)}) < len(names):
+            raise ValueError(f"the {key} in {RECORD} must be a list of different names")
+    if not isinstance(record["colors"], list) or len(record["colors"]) not in (0, len(record["classes"])):
+        raise ValueError(f"the colors in {RECORD} must be a list with one for each class")
+    if not isinstance(record["feature_settings"], dict):
+        raise ValueError(f"the feature_settings in {RECORD} must be names with values")
 
 
 def _shape(model: Model) -> np.ndarray:

@@ -54,6 +54,7 @@ class Threshold(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_choice("scaling", ("none",))
         if self.level is not None and not (isinstance(self.level, int | float | np.number) and np.isfinite(self.level)):
             raise InputError(f"level={self.level!r} must be a number, such as -22.")
 

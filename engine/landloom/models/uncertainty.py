@@ -27,12 +27,11 @@ MOST_SCORES = 10_000
 ROWS_IN_BIN = 40
 
 
-def calibrate(model: Model, examples: "Examples", split: "Split | None") -> Arrays:
+def calibrate(model: Model, examples: "Examples", split: "Split") -> Arrays:
     """The arrays that a fitted model needs for intervals and applicability."""
     from landloom.models.crossing import cross_predict
-    from landloom.splits import Split
 
-    folds = (split or Split(seed=model.seed))(examples.table)
+    folds = split(examples.table)
     model.summary["uncertainty"] = folds.about
     arrays, importance = {}, np.ones(len(model.features))
     if model.schema.task is not None:
