@@ -245,20 +245,28 @@ def test_a_stored_pass_is_still_itself_when_its_time_moves_by_seconds(items, out
     assert ll.write(ll.stack(items, "red"), out).tiles == 1 and xr.open_zarr(out).sizes["time"] == 3
 
 
-def far_future(years):
+def yearly(years):
     grid = xr_coords(GeoBox.from_bbox((0, 0, 4, 4), "EPSG:32654", resolution=1))
     dates = np.array([str(year) for year in years], "M8[s]")
     return xr.Dataset({"tas": (("time", "y", "x"), np.ones((len(dates), 4, 4), "f4"))}, {"time": dates, **grid})
 
 
 def test_dates_past_the_range_of_nanoseconds_are_stored_and_extended(out):
-    ll.write(far_future([2200, 2300]), out, key="run")
-    ll.write(far_future([2400]), out, key="run")
+    ll.write(yearly([2200, 2300]), out, key="run")
+    ll.write(yearly([2400]), out, key="run")
     stored = xr.open_zarr(out, decode_times=xr.coders.CFDatetimeCoder(time_unit="s"))
     assert stored.time.dt.year.values.tolist() == ll.open(out).time.dt.year.values.tolist() == [2200, 2300, 2400]
 
 
 def test_a_layer_of_such_dates_is_refused(out):
-    cube = far_future([2300])
+    cube = yearly([2300])
     with pytest.raises(ll.InputError, match="1678 to 2261"):
         ll.write(cube.assign(when=cube.time.broadcast_like(cube.tas)), out)
+
+
+def test_a_comparison_does_not_keep_the_legend_of_its_classes(out):
+    cover = yearly([2000]).tas.astype("u1").assign_attrs(flag_values=[0, 1], flag_meanings="water forest")
+    ll.write((cover == 0).assign_attrs(cover.attrs), out)
+    assert not ll.open(out).tas.attrs.keys() & cover.attrs.keys()
+    with pytest.raises(ll.InputError, match=r"Open the folder above it\.$"):
+        ll.open(out / "tas")

@@ -191,6 +191,8 @@ class Packing:
         With `measured`, all but classes and integers too wide for it become float32. Otherwise types are kept.
         """
         dtype, kept = np.dtype(dtype), described(attrs)
+        if dtype.kind == "b":  # xarray leaves a map's legend on `cover == 10`
+            kept = {key: value for key, value in kept.items() if not key.startswith(("flag_", "class_names"))}
         if dtype.kind == "f" or self.scaled or self.unsigned:
             return Variable(dims, "float32" if measured or dtype.kind != "f" else dtype.name, np.nan, kept)
         if measured and dtype.kind in "iu" and dtype.itemsize <= 2 and "flag_values" not in attrs:

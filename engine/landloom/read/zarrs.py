@@ -43,6 +43,8 @@ def list_store(reader: ChunkReader) -> Listing | None:
     try:
         [root] = _documents(reader, ["zarr.json"])
         return _list_version_2(reader) if root is None else _list_version_3(reader, root)
+    except InputError:
+        raise
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"The Zarr metadata of {reader.url} cannot be read ({error}). Write it again.") from None
 
