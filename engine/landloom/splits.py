@@ -1,5 +1,6 @@
 """Folds for cross-validation. Nearby rows resemble each other, so by default whole blocks of land are held out."""
 
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
@@ -179,6 +180,11 @@ class _Ground:
             some = centres[:: len(centres) // 20_000 + 1]
             enough = min(BLOCKS, max(2, len(np.unique(some, axis=0)) // 3))
             size = next((size for size in sizes if _cells(some, size).max() + 1 >= enough), sizes[-1])
+        if np.median(np.linalg.norm(self.places - centres[labels], axis=1)) > 3 * size:
+            logging.getLogger("landloom").warning(
+                "Rows that share a label_id lie blocks apart, yet are held out together. If the table joins several "
+                "samples, give each its own numbers."
+            )
         return _cells(centres, size)[labels], size
 
 

@@ -1,3 +1,5 @@
+import logging
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -47,6 +49,15 @@ def test_coordinates_are_found_however_a_file_holds_them():
     variants = [{"POINT_X": table.x, "POINT_Y": table.y}, {"Easting (m)": table.x, "Northing (m)": table.y}]
     for columns in [*variants, {"geometry": points}, {"geometry": [point.wkt for point in points]}]:
         np.testing.assert_array_equal(Split()(bare.assign(**columns)).fold, Split()(table).fold)
+
+
+def test_joined_samples_that_share_ids_are_warned_of(monkeypatch):
+    warnings, table = [], plots().assign(label_id=range(300))
+    monkeypatch.setattr(logging.getLogger("landloom"), "warning", warnings.append)
+    Split()(pd.concat([table, table]))
+    assert not warnings
+    Split()(pd.concat([table, table.assign(x=table.x + 500_000)]))
+    assert "give each its own numbers" in warnings[0]
 
 
 def test_distances_are_metres_across_the_date_line_and_far_north():
