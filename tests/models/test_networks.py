@@ -14,6 +14,7 @@ import landloom as ll
 from landloom.kernels.backprop import Network
 from landloom.kernels.solvers import levenberg_marquardt, scaled_conjugate_gradient, well_determined
 from landloom.models import MLP, MLPARD, PCA, Autoencoder, ClimateNet, ConvAutoencoder, fit_all
+from landloom.models.ard import DECAY_RANGE
 from support.learning import FEATURES, MONTHLY, normals, plots
 
 
@@ -90,21 +91,22 @@ def test_bounded_outputs_stay_within_the_training_range():
 
 @pytest.mark.parametrize("solver", ["adam", "lm"])
 def test_training_stops_on_the_validation_rows_and_never_learns_from_them(solver):
-    table = plots(200, noise=3).assign(late=np.arange(200) >= 60)
+    table = plots(316, noise=3).assign(late=np.arange(316) >= 60)  # one whole batch, so that every row counts once
     model = MLP(12, solver=solver, activation="tanh", penalty=0).fit(table, "value", FEATURES, validation="late")
     losses, late = model.summary["validation_loss"], table[table.late]
     kept = 0.5 * np.mean((model.predict(late) - late.value) ** 2) / table.value.var(ddof=0)
-    assert kept == pytest.approx(min(losses), rel=0.03)
+    assert kept == pytest.approx(min(losses), rel=1e-3)
     assert np.argmin(losses) < len(losses) - 5
     assert model.summary["steps"] < (2500 if solver == "adam" else 50)
 
 
-@pytest.mark.parametrize("seed", [0, 6, 10, 11])  # in the last three, a noise input goes with the target by chance
+@pytest.mark.parametrize("seed", [0, 6, 10, 11])  # the evidence alone tends to keep a noise input in these
 @pytest.mark.parametrize("target", ["value", "crop"])
 def test_ard_switches_off_planted_noise(target, seed):
     table = plots(500, seed).assign(crop=lambda t: t.kind == "crop")
     model = MLPARD().fit(table, target, FEATURES)
-    assert model.relevance[["c", "d"]].max() < model.relevance[["a", "b"]].min() / 1000
+    assert (model.decay[["c", "d"]] == DECAY_RANGE[1]).all()
+    assert model.relevance[["c", "d"]].max() < model.relevance[["a", "b"]].min() / 100
     scrambled = table.assign(c=table.c[::-1].values, d=table.d[::-1].values)
     assert np.mean(np.abs(model.predict(scrambled) * 1.0 - model.predict(table))) < 0.03
 
@@ -126,7 +128,7 @@ def test_a_solver_that_would_need_a_huge_matrix_is_refused():
         MLP((1024, 1024), solver="lm").fit(plots(), "value", FEATURES)
 
 
-@pytest.mark.parametrize("model", [Autoencoder(3, hidden=(32,)), ConvAutoencoder(3, hidden=(8,))], ids=lambda m: m.kind)
+@pytest.mark.parametrize("model", [Autoencoder(3, hidden=(32,)), ConvAutoencoder(3, hidden=16)], ids=lambda m: m.kind)
 def test_autoencoders_beat_pca_on_curved_data(model):
     table, new = normals(600), normals(seed=1)
     linear = PCA(3, scaling="robust", clip=5).fit(table)
