@@ -1,4 +1,4 @@
-"""The benchmark of the kernels checks each against NumPy. It must work where there is nothing else, as on a GPU host."""
+"""The kernels' benchmark checks each against NumPy. It must work where there is nothing else, as on a GPU host."""
 
 import subprocess
 import sys

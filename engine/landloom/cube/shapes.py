@@ -20,10 +20,9 @@ from landloom.errors import InputError
 from landloom.grid import Window
 from landloom.kernels.coverage import Runs, counted_from, cover
 from landloom.read.tables import read_table
+from landloom.splits import DEGREES, PLANAR, is_axis
 
-_DEGREES = ("lon|long|lng|longitude|decimallongitude", "lat|latitude|decimallatitude")
-_PLANAR = ("x|easting|east|pointx|xcoord|coordx|utmx|xutm|utme", "y|northing|north|pointy|ycoord|coordy|utmy|yutm|utmn")
-_UNITS = "(m|deg|degrees|dd|e|n|wgs84)?"
+_PLANAR = (f"{PLANAR[0]}|east", f"{PLANAR[1]}|north")  # among features, those two may well be aspects
 _LONGEST_EDGE_M = 10_000  # longer edges are divided, since a straight line bends on its way to another CRS
 _NEAR_DEGREES = 10
 
@@ -59,7 +58,7 @@ def _geometries(table: pd.DataFrame, given: pyproj.CRS | None) -> tuple[pd.DataF
     """The table without its geometries, those, and their CRS if it shows."""
     if isinstance(table, gpd.GeoDataFrame) and table.active_geometry_name in table:
         return gpd.GeoDataFrame(table.drop(columns=table.geometry.name)), table.geometry.to_numpy(), table.crs
-    degrees, planar = _pair(table, _DEGREES), _pair(table, _PLANAR)
+    degrees, planar = _pair(table, DEGREES), _pair(table, _PLANAR)
     if written := next(iter(_columns(table, "geometry|wkt|geom|thegeom|geo")), None):
         if not (degrees or planar) or not table[written].astype(str).str.contains("POINT|Point").all():
             return table.drop(columns=written), _parsed(table[written]), None
@@ -81,7 +80,7 @@ def _columns(table: pd.DataFrame, pattern: str) -> list[Any]:
 
 def _pair(table: pd.DataFrame, patterns: tuple[str, str]) -> tuple[Any, Any] | None:
     """Where several columns would do, as when R has added an X of row numbers: those in one case, and side by side."""
-    xs, ys = (_columns(table, f"({pattern}){_UNITS}") for pattern in patterns)
+    xs, ys = ([name for name in table if is_axis(name, pattern)] for pattern in patterns)
     place = {name: n for n, name in enumerate(table)}
     pairs = sorted(
         product(xs, ys), key=lambda p: (p[0][0].isupper() != p[1][0].isupper(), abs(place[p[0]] - place[p[1]]))

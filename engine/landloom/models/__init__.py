@@ -5,7 +5,7 @@ from typing import Any
 from landloom import _first_use
 
 # Each name is imported on first use, so that mapping with one model never loads another's library.
-HOMES = {
+_HOMES = {
     "Autoencoder": "autoencoder",
     "Blend": "blend",
     "Chain": "chain",
@@ -30,11 +30,11 @@ HOMES = {
     "load": "saving",
     "valley_emphasis": "threshold",
 }
-__all__ = sorted(HOMES)
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    return _first_use(__name__, {known: f"models.{home}" for known, home in HOMES.items()}, name)
+    return _first_use(__name__, {known: f"models.{home}" for known, home in _HOMES.items()}, name)
 
 
 def __dir__() -> list[str]:

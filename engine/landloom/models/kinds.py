@@ -2,13 +2,12 @@
 
 import json
 from dataclasses import fields
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from landloom import models
 from landloom.errors import unknown
-from landloom.models import HOMES
 from landloom.models.base import Model
 from landloom.models.schema import Schema
 
@@ -36,7 +35,7 @@ def create(kind: str, /, **settings: Any) -> Model:
     name = KINDS.get(kind.strip().lower().replace("_", "-"))
     if name is None:
         raise unknown("model", kind, KINDS)
-    model = getattr(import_module(f"landloom.models.{HOMES[name]}"), name)
+    model = getattr(models, name)
     known = [item.name for item in fields(model) if item.init]
     for setting in settings:
         if setting not in known:
@@ -47,7 +46,7 @@ def create(kind: str, /, **settings: Any) -> Model:
 def unfitted(description: dict[str, Any]) -> Model:
     kind, settings = description["kind"], description["settings"]
     if kind in ("chain", "blend"):
-        compound = getattr(import_module(f"landloom.models.{kind}"), kind.capitalize())
+        compound = getattr(models, kind.capitalize())
         return compound(**settings | {"steps": [unfitted(step) for step in settings["steps"]]})
     return create(kind, **settings)
 

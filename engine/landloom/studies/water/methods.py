@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -58,13 +59,14 @@ def every_method(bands: Collection[str], paper: bool) -> list[Method]:
     band, raw = main_band(bands), list(bands)
     context = [*raw, *(f"{name}_smooth" for name in raw), "open_water"]
     usual = f"Fixed threshold, {band.upper()} < −{-LEVELS[band].usual:g} dB"
+    network = partial(MLPARD, cycles=5, epochs=30, sparsity=0)  # by the evidence alone, as in the paper
     methods = [
         Method(RULE, "landloom", Threshold(LEVELS[band].strict), [ADJUSTED]),
         Method(usual, "baseline", Threshold(LEVELS[band].usual), [band]),
         Method(VALLEY, "paper", Threshold(), [band]),
         Method("One-class SVM", "paper", OneClassSVM(inlier=0, spread=1.0, rows=ONE_CLASS_ROWS), raw),
         Method("One-class SOM", "paper", OneClassSOM(inlier=0), raw),
-        Method(NETWORK, "paper", MLPARD(cycles=5, epochs=30), raw),
-        Method(f"{NETWORK} with context", "landloom", MLPARD(cycles=5, epochs=30), context),
+        Method(NETWORK, "paper", network(), raw),
+        Method(f"{NETWORK} with context", "landloom", network(), context),
     ]
     return [method for method in methods if not (paper and method.origin == "landloom")]
