@@ -16,7 +16,7 @@ import landloom as ll
 from landloom.kernels import climate as kernels
 from landloom.kernels.runtime import jit
 from landloom.lazy import lazy_cube
-from landloom.studies.climate import local
+from landloom.studies.climate import local, methods
 from landloom.studies.climate.comparison import with_blocks
 from landloom.studies.climate.demo import make_demo
 from landloom.studies.climate.layers import read_layers
@@ -30,9 +30,7 @@ PLACE = {"origin": (-180, 84), "pixel": 3, "crs": 4326, "nodata": None}
 @pytest.fixture(scope="module", autouse=True)
 def small_models():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            ll.models, "ClimateNet", partial(ll.models.ClimateNet, kernels=4, hidden=32, epochs=40, rate=0.01)
-        )
+        patch.setattr(methods, "ClimateNet", partial(ll.models.ClimateNet, kernels=4, hidden=32, epochs=40, rate=0.01))
         members = [ll.models.MLP(48, solver="adam", epochs=60, holdout=0, rate=0.02, seed=seed) for seed in (0, 1)]
         patch.setattr(local, "unfitted", lambda: ll.models.Blend(members))
         yield

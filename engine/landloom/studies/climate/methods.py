@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 import landloom as ll
 from landloom.kernels.koppen import GEIGER
+from landloom.models import ClimateNet
 from landloom.models.base import Model
 from landloom.models.running import Runner
 from landloom.studies.climate import local
@@ -68,7 +69,7 @@ def fit(name: str, table: pd.DataFrame, cover: Cover, local_features: list[str])
         counts += counts.sum(axis=1, keepdims=True) / (len(table) + 1)  # decides ties, and types that were not seen
         return Majority(np.eye(len(classes), dtype=np.float32)[:, counts.argmax(axis=0)])
     if name == NETWORK:
-        return Learned(ll.models.ClimateNet().fit(table, classes, NORMALS, colors=cover.colors))
+        return Learned(ClimateNet().fit(table, classes, NORMALS, colors=cover.colors))
     return Learned(local.unfitted().fit(table, classes, local_features))
 
 
