@@ -3,7 +3,7 @@
 import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import lru_cache, partial, reduce
 
 import jax
@@ -11,12 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from landloom import _importing
 from landloom.kernels import buffers, reductions
 from landloom.kernels.formulas import Formula, bands_in, evaluate
 from landloom.kernels.recipes import CALL_PX, REFLECTANCE_FLOOR, Recipe, Reduction, is_deep
 from landloom.kernels.runtime import jit
 
-STRIP_PX = 2048  # pixels in one pass of the kernel's inner loop, so that a stack stays in the CPU's cache
+STRIP_PX = 512  # pixels in one pass of the kernel's inner loop, so that a stack stays in the CPU's cache
 DEEP_STRIP_PX = 128
 
 _called: set[tuple] = set()
@@ -42,7 +43,7 @@ def composite(
     """
     height, width = clear[0].shape
     small = is_deep(depth) or height * width <= CALL_PX // 8
-    size = max(CALL_PX // 8 if small else CALL_PX, -(-width // STRIP_PX) * STRIP_PX)
+    size = max(CALL_PX // (8 if small else 2 if len(results) > 4 else 1), -(-width // STRIP_PX) * STRIP_PX)
     dtypes = [
         np.result_type(*({plane.dtype for plane in band if plane is not None} or {np.dtype(np.uint8)}))
         for band in stored
@@ -69,7 +70,10 @@ def composite(
 @contextmanager
 def _first_call(signature: tuple) -> Iterator[None]:
     """Let one thread trace and compile a kernel. The others would only do the same, taking turns at the GIL."""
-    with nullcontext() if signature in _called else _compiling:
+    if signature in _called:
+        yield
+        return
+    with _compiling, _importing():
         yield
         _called.add(signature)
 
@@ -103,7 +107,7 @@ def _compiled(recipe: Recipe) -> Callable[..., list[Array]]:
             pairs = zip(results, values, strict=True)
             return [lax.dynamic_update_slice_in_dim(whole, part, number * strip, -1) for whole, part in pairs]
 
-        empty = [jnp.zeros((len(formulas), size), jnp.float32) for formulas in _groups(recipe).values()]
+        empty = [lax.empty((len(formulas), size), jnp.float32) for formulas in _groups(recipe).values()]
         return [*lax.fori_loop(0, size // strip, fill, empty), _count(stacks, usable, numbers)]
 
     return jit(kernel)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax import numpy as jnp  # after jax itself, which another thread may be importing
 
 from landloom.kernels import buffers
 from landloom.kernels.runtime import jit
