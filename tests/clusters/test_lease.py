@@ -163,3 +163,12 @@ def test_a_beat_that_lands_just_as_a_rival_moves_in_wins(tmp_path, monkeypatch):
             pass
         holder._renew()
         holder.check()
+
+
+def test_a_dead_holders_late_beat_is_cleared_away(monkeypatch):
+    monkeypatch.setattr("landloom.store.lease.SILENCE_SECONDS", 0.1)
+    fs, dead = fsspec.filesystem("memory"), "/late.zarr/_landloom/lease-0"
+    fs.pipe_file(dead, b"a beat")
+    with lease(fs, "/late.zarr"):
+        fs.pipe_file(dead, b"its last beat")
+    assert not fs.find("/late.zarr")

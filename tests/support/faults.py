@@ -88,6 +88,9 @@ class Rig:
         assert "Traceback" not in output, output
         assert status == 0 or not SURVIVED.issuperset(faults), output
         assert status != 0 or not {"kill the client", "fill the disk"} & set(faults)
+        if {"restart S3", "kill the client"} <= set(faults):
+            # A starting SeaweedFS holds writes back, and would carry out the dead client's at any later moment.
+            self.s3.restart()
         finished = self._check_leftovers(out, options, status)
         written = self._write_here(out, options)
         assert written.kept + written.tiles == self.tiles

@@ -7,7 +7,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -128,8 +128,13 @@ class _Heartbeat:
         self.leaving.set()
         self.beating.join()
         with suppress(Exception):  # a lease that cannot be removed runs out
-            if self._is_mine():
-                self.fs.rm_file(self._file(self.number))
+            if self._is_mine():  # a dead holder's last beat may have arrived since its lease was removed
+                self._remove(number for number in self._numbers() if number <= self.number)
+
+    def _remove(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            with suppress(FileNotFoundError):
+                self.fs.rm_file(self._file(number))
 
     def _take(self) -> None:
         older = self._numbers()
@@ -147,9 +152,7 @@ class _Heartbeat:
         if revived or set(self._numbers()) - set(older) != {self.number}:
             self.fs.rm_file(self._file(self.number))
             raise _busy(self.store)
-        for number in older:
-            with suppress(FileNotFoundError):
-                self.fs.rm_file(self._file(number))
+        self._remove(older)
 
     def _create(self, file: str) -> None:
         if isinstance(self.fs, LocalFileSystem):  # where fsspec would look first and then write, which two can do
